@@ -1,0 +1,101 @@
+"""What is known about particular harnesses. Data only; the YAML extends the lists."""
+
+# Tags whose content a harness adds to a user message. What is left is the message's own text.
+WRAPPERS = ("system-reminder", "environment_details", "environment_context")
+
+# How the user messages that a harness writes by itself begin.
+HIDDEN_TURNS = (
+    # opencode
+    "Continue if you have next steps, or stop and ask for clarification",
+    "Attached media from tool result:",
+    "Summarize the task tool output above and continue with your task.",
+    "The following tool was executed by the user",
+    # Qwen Code. Its "Please continue." is left out, as people type that too.
+    "Continue working on the active Goal.",
+    "Output token limit hit.",
+    "The connection dropped mid-response.",
+    "Stop hook feedback:",
+    "<task-notification>",
+    "(attached media from previous tool call)",
+    # Codex
+    "<codex_internal_context",
+    "<turn_aborted>",
+    "<subagent_notification>",
+    "<user_shell_command>",
+    "# AGENTS.md instructions",
+    # pi
+    "The following is a summary of a branch that this conversation came back from:",
+    "Attached image(s) from tool result:",
+    "Ran `",
+    # Hermes
+    "You just executed tool calls but returned an empty response.",
+    "[Continuing toward your standing goal]",
+    "[System: ",
+    "[Your active task list was preserved across context compression]",
+    # DeepSeek Harness
+    "You are repeating the exact same tool call with identical arguments.",
+    "Repeated tool call detected:",
+    "Current runtime context.",
+    "<goal_round>",
+    "Background subagent ",
+    "Time sampled while preparing turn",
+    # DeerFlow
+    "<goal_continuation>",
+)
+
+# Words, near the start or the end of a user message, that mark it as the summary left by a compaction.
+SUMMARIES = (
+    "What did we do so far?",  # opencode
+    "</conversation-checkpoint>",
+    "Resume the prior task using the summary above.",  # Qwen Code
+    "Another language model started to solve this problem",  # Codex
+    "The conversation history before this point was compacted",  # pi
+    "[CONTEXT COMPACTION",  # Hermes
+    "This is an automatically generated checkpoint",  # DeepSeek Harness
+    "Here is a summary of the conversation to date:",  # LangChain
+    "This session is being continued from a previous conversation",  # Claude Code
+)
+
+# How a side request (a title, a summary, memory, a suggestion) begins its last user message or its system prompt.
+SIDE_REQUESTS = (
+    "You are a title generator.",  # opencode
+    "Managed memory has",  # Qwen Code
+    "[SUGGESTION MODE:",
+    "You are performing a CONTEXT CHECKPOINT COMPACTION.",  # Codex
+    "Review the conversation above and",  # Hermes
+    "You've reached the maximum number of tool-calling iterations allowed.",
+    "You are now acting as a compaction engine",  # DeepSeek Harness
+)
+
+# Regular expressions for the parts of a result that change though nothing happened.
+VOLATILE = (
+    r"^Chunk ID: \w+$",  # Codex
+    r"^Wall time: [\d.]+ seconds$",
+    r"^Process Group PGID: \S+$",  # Qwen Code
+    r"\[Tool loop warning: [^\]\n]{0,500}\]",  # Hermes
+)
+
+# What a harness puts in place of a result that it pruned. The real result is unknown.
+CLEARED_RESULTS = (
+    "[Old tool result content cleared]",
+    "[Old tool output cleared to save context space]",
+    "[cleared]",
+)
+
+# Headers that carry a session id, the most specific first.
+SESSION_HEADERS = (
+    "thread-id",
+    "thread_id",
+    "x-session-id",
+    "x-opencode-session-id",
+    "x-claude-code-session-id",
+    "x-deepseek-harness-session-id",
+    "x-litellm-session-id",
+    "session-id",
+    "session_id",
+    "x-session-affinity",
+)
+PARENT_SESSION_HEADERS = ("x-parent-session-id", "x-codex-parent-thread-id")
+
+# User agents whose idle timer ignores an empty delta. They get a space of reasoning as the heartbeat.
+NEEDS_LOUD_HEARTBEAT = ("deepseek-harness/",)

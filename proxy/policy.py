@@ -1,0 +1,98 @@
+"""What to do about one model's loops. `config.example.yaml` explains each setting."""
+
+import re
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
+
+
+def matches(name: str, glob: str) -> bool:
+    return fnmatchcase(name.lower(), glob.lower())
+
+
+def _off_is_a_word(value: Any) -> Any:
+    # YAML reads an unquoted `off` as false.
+    return "off" if value is False else value
+
+
+def _off_is_none(value: Any) -> Any:
+    return None if value is False or value == "off" else value
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return pattern
+
+
+def _is_http(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/?#:][^\s?#]*", url):
+        raise ValueError("write a URL such as http://127.0.0.1:8080")
+    return url
+
+
+Limit = Annotated[PositiveInt | None, BeforeValidator(_off_is_none)]
+Opening = Annotated[str, Field(min_length=1)]
+Url = Annotated[str, AfterValidator(_is_http)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Frequency(Section):
+    max_calls: PositiveInt
+    window: PositiveInt
+
+
+class Recover(Section):
+    tries: PositiveInt = 2
+    per_conversation: PositiveInt = 5
+
+
+class Judge(Section):
+    url: Url
+    model: str = "default"
+    api_key: str | None = Field(default=None, repr=False)
+    action: Literal["flag", "stop"] = "flag"
+    every: PositiveInt = 20
+    timeout: PositiveFloat = 60
+    budget: PositiveInt = 20
+
+
+class Policy(Section):
+    mode: Annotated[Literal["off", "observe", "refuse", "recover"], BeforeValidator(_off_is_a_word)] = "refuse"
+    on_stop: Literal["text", "error"] = "text"
+    exempt_tools: tuple[str, ...] = ()
+
+    detector: Annotated[Literal["progress", "plain", "off"], BeforeValidator(_off_is_a_word)] = "progress"
+    sensitivity: Literal["strict", "normal", "lenient"] = "normal"
+    max_repeats: PositiveInt = 5
+    repeat_window: PositiveInt = 30
+    max_waits: PositiveInt = 60
+    frequency: dict[str, Frequency] = {}
+    ignore_arguments: dict[str, tuple[str, ...]] = {}
+
+    max_calls: Limit = 5000
+    max_steps: Limit = None
+    max_lifetime_calls: Limit = None
+
+    runaway: bool = True
+    max_copies: PositiveInt = 8
+
+    heal: bool = True
+    chat_commands: bool = True
+    recover: Recover = Recover()
+    judge: Annotated[Judge | None, BeforeValidator(_off_is_none)] = None
+
+    # These extend the lists in `harnesses`.
+    hidden_turns: tuple[Opening, ...] = ()
+    side_requests: tuple[Opening, ...] = ()
+    summaries: tuple[Opening, ...] = ()
+    volatile: tuple[Annotated[str, AfterValidator(_compiles)], ...] = ()
+
+    def exempts(self, tool: str) -> bool:
+        return any(matches(tool, glob) for glob in self.exempt_tools)
