@@ -1,0 +1,16 @@
+"""OpenAI's Chat Completions."""
+
+from proxy.dialects.chat import reply, request
+from proxy.dialects.protocol import Dialect
+
+CHAT = Dialect(
+    name="chat",
+    suffix="/chat/completions",
+    read=request.read,
+    edit=request.edit,
+    follow_up=request.follow_up,
+    wants_json=request.wants_json,
+    error=reply.error,
+    stream=reply.ChatStream,
+    whole=reply.ChatWhole,
+)

@@ -1,0 +1,223 @@
+"""Reads and writes a Chat Completions reply."""
+
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+from itertools import compress
+
+import orjson
+
+from proxy.conversation import Turn
+from proxy.dialects import history
+from proxy.dialects.chat import request as chat
+from proxy.dialects.framing import Events, data_event, event_data
+from proxy.dialects.protocol import CallPart, Failed, Finished, Frame, Framing, Json, Piece, Reply, Text
+from proxy.dialects.whole import Whole, add_usage, count_tokens, paragraphs
+
+_ENVELOPE = ("id", "object", "created", "model", "system_fingerprint")
+
+
+def error(status: int, code: str, message: str) -> Json:
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+
+def _envelope(request: Json, kind: str) -> Json:
+    id = f"chatcmpl-{secrets.token_hex(12)}"
+    return {"id": id, "object": kind, "created": int(time.time()), "model": request.get("model", "")}
+
+
+def _call_deltas(delta: Json) -> list[Json]:
+    return delta.get("tool_calls") or ([{"function": delta["function_call"]}] if delta.get("function_call") else [])
+
+
+@dataclass
+class _Choice:
+    """What the client has had of one choice."""
+
+    role: bool = False
+    text: bool = False
+    gap: bool = False  # whether the model's next text needs a blank line before it
+    calls: dict[int, int] = field(default_factory=dict)  # the index that each delivered call has, by its number
+    finish: str | None = None  # the model's, kept back
+
+
+class ChatStream(Reply):
+    content_type = "text/event-stream"
+    streamed = True
+
+    def __init__(self, request: Json) -> None:
+        super().__init__(request)
+        self._first: Json | None = None
+        self._choices: dict[int, _Choice] = defaultdict(_Choice)
+        self._ended: set[int] = set()
+        self._usage: Json | None = None
+        self._spent: Json | None = None  # by earlier replies of the model's
+        self._tail: Json = {}
+
+    def begin(self) -> Framing:
+        self._calls: list[tuple[str, str]] = []  # each call's id and name
+        self._open: dict[tuple[int, int | None], int] = {}  # the call that a choice and an index stand for now
+        self._spent, self._usage = add_usage(self._spent, self._usage), None
+        for choice in self._choices.values():
+            choice.gap, choice.finish = choice.text, None
+        return Events()
+
+    def read(self, raw: bytes) -> Frame:
+        payload = event_data(raw)
+        if payload == b"[DONE]":
+            return Frame(raw, {}, [Finished(choice) for choice in range(self.request.get("n") or 1)])
+        if not payload:
+            return Frame(raw)
+        data = orjson.loads(payload)
+        if data.get("error"):
+            return Frame(raw, None, [Failed()])
+        self._first = self._first or data
+        if usage := data.get("usage"):
+            self._usage, self.tokens = usage, count_tokens(usage)
+        pieces: list[Piece] = []
+        for choice in data["choices"]:
+            index, delta = choice.get("index") or 0, choice.get("delta") or {}
+            if reasoning := chat.reasoning_of(delta):
+                pieces.append(Text(reasoning, True, index))
+            if text := delta.get("content"):
+                pieces.append(Text(history.text_of(text), False, index))
+            for call in _call_deltas(delta):
+                pieces.append(self._read_call(call, index))
+            if choice.get("finish_reason"):
+                pieces.append(Finished(index))
+        return Frame(raw, data, pieces)
+
+    def _read_call(self, delta: Json, choice: int) -> CallPart:
+        call, index = chat.read_call(delta), delta.get("index")
+        number = self._open.get((choice, index))
+        id, name = ("", "") if number is None else self._calls[number]
+        # Servers have left indexes out and reused them, so a new id, or a name with neither, also opens a call.
+        if (
+            number is None
+            or (call.id and id and call.id != id)
+            or (index is None and call.name and name and not call.id)
+        ):
+            number, id, name = len(self._calls), "", ""
+            self._calls.append((id, name))
+        self._open[choice, index] = self._open[choice, None] = number
+        more_name = "" if call.name == name else call.name  # some servers repeat the name in every delta
+        self._calls[number] = (id or call.id, name + more_name)
+        return CallPart(number, more_name, call.arguments, "" if id else call.id, choice)
+
+    def write(self, frame: Frame, dropped: Container[int]) -> bytes:
+        if frame.data is None:
+            return frame.raw
+        if self.editing:
+            return self._edit(frame.data, [p.number for p in frame.pieces if type(p) is CallPart], dropped)
+        for piece in frame.pieces:
+            if type(piece) is Text:
+                self._choices[piece.choice].text |= not piece.reasoning
+            elif type(piece) is CallPart:
+                calls = self._choices[piece.choice].calls
+                calls.setdefault(piece.number, len(calls))
+            elif type(piece) is Finished:
+                self._ended.add(piece.choice)
+        for choice in frame.data.get("choices", ()):
+            self._choices[choice.get("index") or 0].role = True
+        return frame.raw
+
+    def _edit(self, data: Json, numbers: list[int], dropped: Container[int]) -> bytes:
+        if not data.get("choices"):
+            self._tail |= data
+            return b""
+        choices = []
+        for choice in data["choices"]:
+            sent, delta = self._choices[choice.get("index") or 0], dict(choice.get("delta") or {})
+            calls = [(numbers.pop(0), call) for call in _call_deltas(delta)]
+            kept = [
+                call | {"index": sent.calls.setdefault(n, len(sent.calls))} for n, call in calls if n not in dropped
+            ]
+            if delta.pop("tool_calls", None) and kept:
+                delta["tool_calls"] = kept
+            if not kept:
+                delta.pop("function_call", None)
+            delta.pop("role", None)
+            if delta.get("content"):
+                delta["content"] = "\n\n" + delta["content"] if sent.gap else delta["content"]
+                sent.text, sent.gap = True, False
+            sent.finish = choice.get("finish_reason") or sent.finish
+            if any(delta.values()):
+                # Log probabilities spell out the tokens, a dropped call's too.
+                hidden = {"logprobs": None, "token_ids": None} if len(kept) < len(calls) else {}
+                choices.append(choice | hidden | {"delta": self._with_role(sent, delta), "finish_reason": None})
+        if not choices:
+            self._tail |= {key: value for key, value in data.items() if key == "timings"}
+            return b""
+        data = {key: value for key, value in data.items() if key != "usage"}
+        return data_event(data | self._head() | {"choices": choices})
+
+    def _with_role(self, sent: _Choice, delta: Json) -> Json:
+        # The SDK's accumulator joins a second role to the first.
+        first, sent.role = not sent.role, True
+        return {"role": "assistant"} | delta if first else delta
+
+    def _head(self) -> Json:
+        self._first = self._first or _envelope(self.request, "chat.completion.chunk")
+        return {key: self._first[key] for key in _ENVELOPE if key in self._first}
+
+    def _chunk(self, choice: int, delta: Json, finish: str | None = None) -> bytes:
+        return data_event(self._head() | {"choices": [{"index": choice, "delta": delta, "finish_reason": finish}]})
+
+    def say(self, paragraph: str, choice: int = 0) -> bytes:
+        sent = self._choices[choice]
+        text = "\n\n" + paragraph if sent.text else paragraph
+        sent.text = sent.gap = True
+        sent.finish = None
+        return self._chunk(choice, self._with_role(sent, {"content": text}))
+
+    def close(self) -> bytes:
+        out = b""
+        for index, sent in self._choices.items():
+            if index not in self._ended:
+                usual = "tool_calls" if sent.calls else "stop"
+                finish = sent.finish if sent.finish not in (None, "tool_calls") else usual
+                out += self._chunk(index, self._with_role(sent, {}), finish)
+        usage = add_usage(self._spent, self._usage)
+        if usage is None and (self.request.get("stream_options") or {}).get("include_usage"):
+            usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+        if usage is not None:
+            out += data_event(self._tail | self._head() | {"choices": [], "usage": usage})
+        return out + b"data: [DONE]\n\n"
+
+    def heartbeat(self, loud: bool) -> bytes:
+        return self._chunk(0, {"reasoning_content": " "} if loud else {})
+
+    def fail(self, code: str, message: str) -> bytes:
+        return data_event(error(400 if code == "loop_capped" else 502, code, message))
+
+
+class ChatWhole(Whole):
+    def turns(self, data: Json) -> list[Turn]:
+        messages = [choice["message"] | {"role": "assistant"} for choice in data["choices"]]
+        return [turn for turn in chat.read({"messages": messages}).events if isinstance(turn, Turn)]
+
+    def blank(self) -> Json:
+        choice = {"index": 0, "message": {"role": "assistant", "content": ""}, "finish_reason": "stop"}
+        usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+        return _envelope(self.request, "chat.completion") | {"choices": [choice], "usage": usage}
+
+    def rewrite_in(self, data: Json, change: Callable[[str], str]) -> None:
+        for choice in data["choices"]:
+            choice["message"] = history.rewritten(choice["message"], change)
+
+    def edit(self, data: Json, choice: int, kept: list[bool], before: str, after: str) -> None:
+        chosen = data["choices"][choice]
+        edit_message(chosen["message"], kept, before, after)
+        chosen["finish_reason"] = "tool_calls" if any(kept) else "stop"
+        chosen |= {key: None for key in ("logprobs", "token_ids") if key in chosen}
+
+
+def edit_message(message: Json, kept: list[bool], before: str, after: str) -> None:
+    if calls := list(compress(message.pop("tool_calls", None) or (), kept)):
+        message["tool_calls"] = calls
+    if not any(kept):
+        message.pop("function_call", None)
+    message["content"] = paragraphs(before, history.text_of(message.get("content")), after)

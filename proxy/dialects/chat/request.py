@@ -1,0 +1,75 @@
+"""Reads and edits a Chat Completions history. Ollama's own API has nearly the same one."""
+
+from typing import Any
+
+from proxy.conversation import WHOLE, Call, Conversation, Prompt, Step, Turn
+from proxy.dialects import history
+from proxy.dialects.history import text_of, written
+from proxy.dialects.protocol import Edits, Json
+
+
+def read(body: Json) -> Conversation:
+    conversation = Conversation()
+    events = conversation.events
+    waiting: list[Step] = []
+    for at, message in enumerate(body["messages"]):
+        role = message["role"]
+        if role == "tool" or role == "function":
+            if waiting:
+                step = waiting.pop() if len(waiting) == 1 else _answered(waiting, message.get("tool_call_id"))
+                step.result = text_of(message.get("content"))
+                if "images" in message:
+                    step.result += "".join(_images(message))
+                step.result_at = (at, WHOLE)
+        elif role == "assistant":
+            steps = [Step(read_call(call), (at, part)) for part, call in enumerate(message.get("tool_calls") or ())]
+            if not steps and message.get("function_call"):
+                steps = [Step(read_call({"function": message["function_call"]}), (at, WHOLE))]
+            events.append(Turn(text_of(message.get("content") or ""), steps, reasoning_of(message), at, at + 1))
+            waiting = steps.copy()
+        elif role == "user":
+            events.append(Prompt(history.parts_of(message.get("content")) + _images(message), at))
+        elif not events:
+            conversation.system += text_of(message.get("content"))
+    return conversation
+
+
+def read_call(call: Json) -> Call:
+    if function := call.get("function"):
+        return Call(function.get("name") or "", written(function.get("arguments")), call.get("id") or "")
+    custom = call.get("custom") or {}
+    return Call(custom.get("name") or "", written(custom.get("input")), call.get("id") or "")
+
+
+def reasoning_of(message: Json) -> str:
+    reasoning = message.get("reasoning_content") or message.get("reasoning") or message.get("thinking")
+    return reasoning if type(reasoning) is str else ""
+
+
+def _images(message: Json) -> list[str]:
+    return [history.image(image) for image in message.get("images") or ()]
+
+
+def _answered(waiting: list[Step], call_id: Any) -> Step:
+    # Ids can be absent or can recur, so they choose only among the closest turn's calls, and order decides otherwise.
+    return waiting.pop(next((index for index, step in enumerate(waiting) if step.call.id == call_id), 0))
+
+
+def edit(body: Json, edits: Edits) -> Json:
+    return body | {"messages": history.edited(body["messages"], edits, "tool_calls")}
+
+
+def follow_up(body: Json, turn: Turn, note: str) -> Json:
+    calls = [step.call for step in turn.steps]
+    said: Json = {"role": "assistant", "content": turn.text}
+    if calls:
+        said["tool_calls"] = [
+            {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": written(history.parsed(c))}}
+            for c in calls
+        ]
+    answers = [{"role": "tool", "tool_call_id": call.id, "content": note} for call in calls]
+    return body | {"messages": [*body["messages"], said, *(answers or [{"role": "user", "content": note}])]}
+
+
+def wants_json(body: Json) -> bool:
+    return (body.get("response_format") or {}).get("type") in ("json_object", "json_schema")

@@ -1,0 +1,69 @@
+"""Where one event of a stream ends and the next begins. Works on bytes: U+2028 is legal inside a JSON string."""
+
+import re
+from typing import Any
+
+import orjson
+
+# A CR at the very end may be half of a CRLF, so it waits for the next byte.
+_BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?=[^\n])){2}")
+_NEWLINE = re.compile(rb"\n")
+
+
+class _Delimited:
+    end: re.Pattern[bytes]
+
+    def __init__(self) -> None:
+        self.pending = bytearray()
+
+    def split(self, chunk: bytes) -> list[bytes]:
+        searched = max(len(self.pending) - 3, 0)
+        self.pending += chunk
+        frames, start = [], 0
+        for match in self.end.finditer(self.pending, searched):
+            frames.append(bytes(self.pending[start : match.end()]))
+            start = match.end()
+        del self.pending[:start]
+        return frames
+
+
+class Events(_Delimited):
+    """Server-sent events."""
+
+    end = _BLANK_LINE
+
+    def split(self, chunk: bytes) -> list[bytes]:
+        # Nearly every read is exactly one event.
+        if not self.pending and chunk.find(b"\n\n") == len(chunk) - 2 > 0 and b"\r" not in chunk:
+            return [chunk]
+        return super().split(chunk)
+
+
+class Lines(_Delimited):
+    """Newline-delimited JSON."""
+
+    end = _NEWLINE
+
+
+class Body:
+    """A reply that is not streamed: all of it is pending until the end."""
+
+    def __init__(self) -> None:
+        self.pending = bytearray()
+
+    def split(self, chunk: bytes) -> list[bytes]:
+        self.pending += chunk
+        return []
+
+
+def event_data(raw: bytes) -> bytes:
+    """An event's data; empty for a comment."""
+    return b"\n".join([line[5:] for line in raw.splitlines() if line.startswith(b"data:")]).strip()
+
+
+def data_event(data: Any) -> bytes:
+    return b"data: " + orjson.dumps(data) + b"\n\n"
+
+
+def typed_event(data: dict[str, Any]) -> bytes:
+    return f"event: {data['type']}\n".encode() + data_event(data)

@@ -1,0 +1,104 @@
+"""What the APIs' histories have in common: content made of parts, and edits to a list of messages."""
+
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from proxy.conversation import WHOLE, Call
+from proxy.dialects.protocol import Edits, Json
+from proxy.prompts import IMAGE
+
+_PROSE = frozenset({"content", "text", "summary", "thinking", "reasoning", "reasoning_content"})
+_SAMPLE = 256
+
+
+def image(value: Any) -> str:
+    """A short stand-in for an image or another attachment, which differs when it does."""
+    return f"{IMAGE}{zlib.crc32(_sample(value).encode()):08x}]"
+
+
+def _sample(value: Any) -> str:
+    # Compressed data that differs anywhere differs in length or in its closing checksum, so megabytes go unread.
+    if isinstance(value, dict):
+        return "".join(_sample(inner) for key, inner in value.items() if key != "cache_control")
+    text = str(value)
+    middle = len(text) // 2
+    return f"{len(text)}{text[middle : middle + _SAMPLE]}{text[-_SAMPLE:]}"
+
+
+def parts_of(content: Any) -> list[str]:
+    if type(content) is str:
+        return [content]
+    if isinstance(content, dict):
+        return [written(content)]
+    return [part_text(part) for part in content or ()]
+
+
+def part_text(part: Any) -> str:
+    text = part if isinstance(part, str) else part.get("text")
+    return text if isinstance(text, str) else image(part)
+
+
+def text_of(content: Any) -> str:
+    return content if type(content) is str else "\n\n".join(parts_of(content))
+
+
+def written(arguments: Any) -> str:
+    """Arguments as text, whether the API carries them as text or as a value."""
+    if type(arguments) is str:
+        return arguments
+    return "" if arguments is None else orjson.dumps(arguments).decode()
+
+
+def parsed(call: Call) -> Json:
+    """Arguments fit to be sent back: servers reject a history whose arguments are not a JSON object."""
+    try:
+        value = orjson.loads(call.arguments)
+    except orjson.JSONDecodeError:
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def rewritten(node: Any, change: Callable[[str], str]) -> Any:
+    """A copy of a message with `change` applied to its text and reasoning."""
+    if isinstance(node, str):
+        return change(node)
+    if isinstance(node, list):
+        return [rewritten(inner, change) for inner in node]
+    if isinstance(node, dict):
+        return {key: rewritten(inner, change) if key in _PROSE else inner for key, inner in node.items()}
+    return node
+
+
+def edited(messages: list[Json], edits: Edits, parts_key: str, text_type: str = "text") -> list[Json]:
+    """A copy of `messages` with the edits made. `parts_key` names the list that a place's part index points into."""
+    by_part = {at for at, part in (*edits.drop, *edits.notes) if part != WHOLE}
+    kept = []
+    for at, message in enumerate(messages):
+        if (at, WHOLE) in edits.drop:
+            continue
+        if at in by_part:
+            parts = [
+                _noted(part, edits.notes.get((at, index)), text_type)
+                for index, part in enumerate(message[parts_key])
+                if (at, index) not in edits.drop
+            ]
+            if not parts:
+                continue
+            message = message | {parts_key: parts}
+        if at in edits.rewrite:
+            message = rewritten(message, edits.rewrite[at])
+        kept.append(_noted(message, edits.notes.get((at, WHOLE)), text_type))
+    return kept
+
+
+def _noted(node: Json, note: str | None, text_type: str) -> Json:
+    if note is None:
+        return node
+    key = "output" if "output" in node else "content"
+    content = node.get(key) or ""
+    if isinstance(content, list):
+        return node | {key: [*content, {"type": text_type, "text": note}]}
+    return node | {key: f"{content}\n\n{note}"} if isinstance(content, str) else node

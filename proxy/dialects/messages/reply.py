@@ -1,0 +1,170 @@
+"""Reads and writes an Anthropic Messages reply: numbered blocks, which some servers let overlap."""
+
+import secrets
+from collections.abc import Callable, Container
+
+import orjson
+
+from proxy.conversation import ELSEWHERE, Turn
+from proxy.dialects import history
+from proxy.dialects.framing import Events, event_data, typed_event
+from proxy.dialects.messages.request import read_turn
+from proxy.dialects.protocol import CallPart, Failed, Finished, Frame, Framing, Json, Piece, Reply, Text
+from proxy.dialects.whole import Whole, add_usage, count_tokens
+
+_ERROR_TYPES = {400: "invalid_request_error", 404: "not_found_error", 413: "request_too_large"}
+_EMPTY_DELTAS = {
+    "text": {"type": "text_delta", "text": ""},
+    "thinking": {"type": "thinking_delta", "thinking": ""},
+}
+
+
+def error(status: int, code: str, message: str) -> Json:
+    return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, "api_error"), "code": code, "message": message}}
+
+
+def _blank(request: Json) -> Json:
+    head = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant", "model": request.get("model")}
+    usage = {"input_tokens": 0, "output_tokens": 0}
+    return head | {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
+
+
+class MessagesStream(Reply):
+    content_type = "text/event-stream"
+    streamed = True
+
+    def __init__(self, request: Json) -> None:
+        super().__init__(request)
+        self._started = self._text = self._called = self._gap = False
+        self._blocks = 0  # how many the client has had
+        self._open: dict[int, str] = {}  # the type of each that it has not seen end
+        self._usage: Json = {}
+        self._spent: Json = {}  # by earlier replies of the model's
+
+    def begin(self) -> Framing:
+        self._calls: dict[int, int] = {}  # each call's number, by the model's block index
+        self._indexes: dict[int, int] = {}  # the client's block index, by the model's
+        self._ending: Json = {}
+        self._spent, self._usage, self._gap = add_usage(self._spent, self._usage), {}, self._text
+        return Events()
+
+    def read(self, raw: bytes) -> Frame:
+        if not (payload := event_data(raw)):
+            return Frame(raw)
+        data = orjson.loads(payload)
+        # llama.cpp's error event is a bare object with no Anthropic type.
+        if "error" in data or raw.startswith(b"event: error"):
+            return Frame(raw, None, [Failed()])
+        return Frame(raw, data, self._pieces(data))
+
+    def _pieces(self, data: Json) -> list[Piece]:
+        kind, index = data["type"], data.get("index", -1)
+        block = data.get("content_block") or data.get("delta") or {}
+        if kind == "content_block_start" and block["type"] == "tool_use" and index not in self._calls:
+            self._calls[index] = len(self._calls)
+            return [
+                CallPart(self._calls[index], block["name"], history.written(block.get("input") or None), block["id"])
+            ]
+        if index in self._calls:
+            return [CallPart(self._calls[index], arguments=block.get("partial_json", ""))]
+        if kind.startswith("content_block"):
+            return [Text(block[key], key == "thinking") for key in ("thinking", "text") if block.get(key)]
+        if usage := (data.get("message") or data).get("usage"):
+            self._usage |= {key: value for key, value in usage.items() if value is not None}
+            self.tokens = count_tokens(self._usage)
+        return [Finished()] if kind in ("message_delta", "message_stop") else []
+
+    def write(self, frame: Frame, dropped: Container[int]) -> bytes:
+        data = frame.data
+        if data is None or data["type"] == "ping":
+            return frame.raw
+        if data["type"] == "message_start":
+            again, self._started = self._started, True
+            return b"" if again else frame.raw
+        if data["type"] == "message_delta":
+            self._ending = data["delta"]
+        if "index" not in data:
+            return b"" if self.editing else frame.raw
+        if self._calls.get(data["index"], -1) in dropped:
+            return b""
+        if data["index"] not in self._indexes:
+            self._indexes[data["index"]] = self._start(data["content_block"]["type"])
+        elif self.editing and data["type"] == "content_block_start":
+            return b""  # llama.cpp can start one block twice
+        index = self._indexes[data["index"]]
+        if data["type"] == "content_block_stop":
+            self._open.pop(index, None)
+        if not self.editing:
+            return frame.raw
+        if self._gap and data.get("delta", {}).get("text"):
+            data["delta"]["text"], self._gap = "\n\n" + data["delta"]["text"], False
+        return typed_event(data | {"index": index})
+
+    def _start(self, kind: str) -> int:
+        self._text |= kind == "text"
+        self._called |= kind == "tool_use"
+        self._open[self._blocks] = kind
+        self._blocks += 1
+        return self._blocks - 1
+
+    def _settle(self) -> bytes:
+        """Start the message if nothing has, and end every open block."""
+        out = b"" if self._started else typed_event({"type": "message_start", "message": _blank(self.request)})
+        out += b"".join(typed_event({"type": "content_block_stop", "index": index}) for index in self._open)
+        self._started, self._open = True, {}
+        return out
+
+    def pause(self) -> bytes:
+        return self._settle() if self._started else b""
+
+    def say(self, paragraph: str, choice: int = 0) -> bytes:
+        text = "\n\n" + paragraph if self._text else paragraph
+        out, index = self._settle(), self._start("text")
+        out += typed_event(
+            {"type": "content_block_start", "index": index, "content_block": {"type": "text", "text": ""}}
+        )
+        out += typed_event(
+            {"type": "content_block_delta", "index": index, "delta": {"type": "text_delta", "text": text}}
+        )
+        self._ending, self._gap = {}, True
+        return out + self._settle()
+
+    def close(self) -> bytes:
+        ending = self._ending
+        if ending.get("stop_reason") in (None, "tool_use"):
+            ending = {"stop_reason": "tool_use" if self._called else "end_turn", "stop_sequence": None}
+        usage = {"output_tokens": 0} | add_usage(self._spent, self._usage)
+        delta = typed_event({"type": "message_delta", "delta": ending, "usage": usage})
+        return self._settle() + delta + typed_event({"type": "message_stop"})
+
+    def heartbeat(self, loud: bool) -> bytes:
+        # The SDKs swallow a ping before a harness's watchdog sees it, so an open block also gets an empty delta.
+        out = typed_event({"type": "ping"})
+        for index, kind in self._open.items():
+            if kind in _EMPTY_DELTAS:
+                return out + typed_event({"type": "content_block_delta", "index": index, "delta": _EMPTY_DELTAS[kind]})
+        return out
+
+    def fail(self, code: str, message: str) -> bytes:
+        return typed_event(error(400 if code == "loop_capped" else 502, code, message))
+
+
+class MessagesWhole(Whole):
+    def turns(self, data: Json) -> list[Turn]:
+        return [read_turn(data["content"], ELSEWHERE)]
+
+    def blank(self) -> Json:
+        return _blank(self.request)
+
+    def rewrite_in(self, data: Json, change: Callable[[str], str]) -> None:
+        data["content"] = history.rewritten(data["content"], change)
+
+    def edit(self, data: Json, choice: int, kept: list[bool], before: str, after: str) -> None:
+        keep = iter(kept)
+        blocks = [block for block in data["content"] if block["type"] != "tool_use" or next(keep)]
+        if before:
+            blocks.insert(0, {"type": "text", "text": before + "\n\n"})
+        if after:
+            gap = "\n\n" if any(block["type"] == "text" for block in blocks) else ""
+            blocks.append({"type": "text", "text": gap + after})
+        data |= {"content": blocks, "stop_reason": "tool_use" if any(kept) else "end_turn", "stop_sequence": None}

@@ -1,0 +1,62 @@
+"""Reads and edits an Anthropic Messages history, in which results travel inside user messages."""
+
+from proxy.conversation import Call, Conversation, Prompt, Step, Turn
+from proxy.dialects import history
+from proxy.dialects.history import text_of, written
+from proxy.dialects.protocol import Edits, Json
+
+_BILLING = "x-anthropic-billing-header"  # Claude Code's first system block, which changes with every request
+
+
+def read(body: Json) -> Conversation:
+    system = [part for part in history.parts_of(body.get("system")) if not part.startswith(_BILLING)]
+    conversation = Conversation(system="\n\n".join(system))
+    events = conversation.events
+    waiting: list[Step] = []
+    for at, message in enumerate(body["messages"]):
+        role, content = message["role"], message["content"]
+        blocks = [{"type": "text", "text": content}] if type(content) is str else content
+        if role == "assistant":
+            events.append(turn := read_turn(blocks, at))
+            waiting = turn.steps.copy()
+        elif role == "user":
+            parts = []
+            for part, block in enumerate(blocks):
+                if block["type"] != "tool_result":
+                    parts.append(history.part_text(block))
+                elif step := next((step for step in waiting if step.call.id == block["tool_use_id"]), None):
+                    waiting.remove(step)
+                    step.result, step.result_at = text_of(block.get("content")), (at, part)
+            if parts:
+                events.append(Prompt(parts, at))
+    return conversation
+
+
+def read_turn(blocks: list[Json], at: int) -> Turn:
+    texts, steps, reasoning = [], [], ""
+    for part, block in enumerate(blocks):
+        kind = block["type"]
+        if kind == "tool_use":
+            steps.append(Step(Call(block["name"], written(block.get("input")), block["id"]), (at, part)))
+        elif kind == "text":
+            texts.append(block["text"])
+        elif kind == "thinking":
+            reasoning += block["thinking"]
+    return Turn("\n\n".join(texts), steps, reasoning, at, at + 1)
+
+
+def edit(body: Json, edits: Edits) -> Json:
+    return body | {"messages": history.edited(body["messages"], edits, "content")}
+
+
+def follow_up(body: Json, turn: Turn, note: str) -> Json:
+    calls = [step.call for step in turn.steps]
+    said: list[Json] = [{"type": "text", "text": turn.text}] if turn.text else []
+    said += [{"type": "tool_use", "id": call.id, "name": call.name, "input": history.parsed(call)} for call in calls]
+    answers = [{"type": "tool_result", "tool_use_id": call.id, "content": note} for call in calls]
+    added = [{"role": "assistant", "content": said}, {"role": "user", "content": answers or note}]
+    return body | {"messages": [*body["messages"], *added]}
+
+
+def wants_json(body: Json) -> bool:
+    return bool(body.get("output_format") or (body.get("output_config") or {}).get("format"))

@@ -1,0 +1,142 @@
+"""The small protocol behind which each API hides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
+
+from proxy.conversation import Conversation, Place, Turn
+
+Json = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Text:
+    fragment: str
+    reasoning: bool = False
+    choice: int = 0
+
+
+@dataclass(slots=True)
+class CallPart:
+    """Some of a call. Calls are numbered from 0 in the order they began, and each field adds to what came before."""
+
+    number: int
+    name: str = ""
+    arguments: str = ""
+    id: str = ""
+    choice: int = 0
+
+
+@dataclass(slots=True)
+class Finished:
+    """The model has no more to say."""
+
+    choice: int = 0
+
+
+@dataclass(slots=True)
+class Failed:
+    """The server sent an error in place of the rest."""
+
+
+Piece = Text | CallPart | Finished | Failed
+
+
+@dataclass(slots=True)
+class Frame:
+    """One event of a stream, or a whole reply that is not streamed."""
+
+    raw: bytes
+    data: Json | None = None
+    pieces: Sequence[Piece] = ()
+
+
+class Framing(Protocol):
+    """Cuts a byte stream into frames that join to the same bytes again."""
+
+    pending: bytearray
+
+    def split(self, chunk: bytes) -> list[bytes]: ...
+
+
+class Reply(ABC):
+    """Reads the model's reply frame by frame, and writes the client's.
+
+    Frames go out untouched until `editing` is set. From then on `write` leaves out dropped calls, renumbers the
+    rest and keeps back the ending, which `close` supplies. One client reply may span several of the model's.
+    """
+
+    content_type: ClassVar[str] = "application/json"
+    streamed: ClassVar[bool] = False
+
+    def __init__(self, request: Json) -> None:
+        self.request = request
+        self.editing = False
+        self.id = ""  # by which a later request may name this reply
+        self.tokens = 0  # in and out, as the server last counted them
+
+    @abstractmethod
+    def begin(self) -> Framing:
+        """Get ready for a reply of the model's, the first or a further one."""
+
+    @abstractmethod
+    def read(self, raw: bytes) -> Frame:
+        """May raise on what it cannot read."""
+
+    @abstractmethod
+    def write(self, frame: Frame, dropped: Container[int]) -> bytes: ...
+
+    @abstractmethod
+    def say(self, paragraph: str, choice: int = 0) -> bytes:
+        """Add a paragraph of our own."""
+
+    @abstractmethod
+    def close(self) -> bytes:
+        """End an edited reply: as a tool turn if a call went out, else as an ordinary end of turn."""
+
+    def rewrite(self, change: Callable[[str], str]) -> None:  # noqa: B027
+        """Change the text and reasoning that have not gone out yet. In a stream there is none."""
+
+    def pause(self) -> bytes:
+        """End whatever a cut reply left open, so that another can follow it."""
+        return b""
+
+    def heartbeat(self, loud: bool) -> bytes:
+        """An event that changes nothing. A loud one may add white space to the reasoning."""
+        return b""
+
+    def fail(self, code: str, message: str) -> bytes:
+        """The API's in-stream error."""
+        return b""
+
+
+@dataclass
+class Edits:
+    """Changes to a history, by position."""
+
+    drop: set[Place] = field(default_factory=set)
+    notes: dict[Place, str] = field(default_factory=dict)  # each goes at the end of a result or a user message
+    rewrite: dict[int, Callable[[str], str]] = field(default_factory=dict)  # a message's text and reasoning
+
+    def __bool__(self) -> bool:
+        return bool(self.drop or self.notes or self.rewrite)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    name: str
+    suffix: str  # of the route's path
+    read: Callable[[Json], Conversation]  # may raise on what it cannot read
+    edit: Callable[[Json, Edits], Json]
+    follow_up: Callable[[Json, Turn, str], Json]  # the request again, with a refused turn and a note as its answer
+    wants_json: Callable[[Json], bool]
+    error: Callable[[int, str, str], Json]  # an HTTP error's body, from a status, a code and a message
+    stream: type[Reply]
+    whole: type[Reply]
+    streams_by_default: bool = False
+
+    def reply(self, request: Json) -> Reply:
+        """A reply of the kind that the request asks for."""
+        stream = request.get("stream")
+        return (self.stream if (self.streams_by_default if stream is None else stream) else self.whole)(request)

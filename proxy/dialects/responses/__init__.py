@@ -1,0 +1,17 @@
+"""OpenAI's Responses."""
+
+from proxy.dialects.chat.reply import error
+from proxy.dialects.protocol import Dialect
+from proxy.dialects.responses import reply, request
+
+RESPONSES = Dialect(
+    name="responses",
+    suffix="/responses",
+    read=request.read,
+    edit=request.edit,
+    follow_up=request.follow_up,
+    wants_json=request.wants_json,
+    error=error,
+    stream=reply.ResponsesStream,
+    whole=reply.ResponsesWhole,
+)

@@ -1,0 +1,227 @@
+"""Reads and writes a Responses reply: items that may overlap, all said once more in the last event."""
+
+import secrets
+import time
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+
+import orjson
+
+from proxy.conversation import Turn
+from proxy.dialects import history
+from proxy.dialects.framing import Events, event_data, typed_event
+from proxy.dialects.protocol import CallPart, Failed, Finished, Frame, Framing, Json, Piece, Reply, Text
+from proxy.dialects.responses.request import add_item, is_call, read_call
+from proxy.dialects.whole import Whole, add_usage, count_tokens
+
+_OPENINGS = ("response.created", "response.in_progress", "response.queued")
+_ENDINGS = ("response.completed", "response.incomplete")
+_PROSE = {"response.output_text.delta": False, "response.reasoning_text.delta": True}  # whether it is reasoning
+_PROSE |= {"response.reasoning_summary_text.delta": True}
+_ARGUMENTS = ("response.function_call_arguments.delta", "response.custom_tool_call_input.delta")
+
+
+def _blank(request: Json) -> Json:
+    # The server has stored nothing under an id of ours, so a chain must go on from where it was.
+    id = request.get("previous_response_id") or f"resp_{secrets.token_hex(12)}"
+    usage = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
+    details = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
+    head = {"id": id, "object": "response", "created_at": int(time.time()), "model": request.get("model")}
+    tools = {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
+    return head | tools | {"status": "completed", "output": [], "usage": usage | details}
+
+
+def _message(text: str) -> Json:
+    part = {"type": "output_text", "text": text, "annotations": []}
+    id = f"msg_{secrets.token_hex(12)}"
+    return {"type": "message", "id": id, "status": "completed", "role": "assistant", "content": [part]}
+
+
+@dataclass
+class _Item:
+    item: Json
+    call: int | None  # its number, if it is one
+    fragments: list[str] = field(default_factory=list)
+    index: int | None = None  # in the client's output, once it is there
+    done: bool = False  # whether the client has seen it end
+
+    def so_far(self) -> Json:
+        """The item as it stands, for one that was cut."""
+        text = "".join(self.fragments)
+        if self.call is not None:
+            said: Json = {"input" if "input" in self.item else "arguments": text} if text else {}
+        elif self.item["type"] == "message":
+            said = {"content": _message(text)["content"]}
+        else:
+            said = {"content": [{"type": "reasoning_text", "text": text}]} if text else {}
+        return self.item | said | {"status": "completed"}
+
+
+class ResponsesStream(Reply):
+    content_type = "text/event-stream"
+    streamed = True
+
+    def __init__(self, request: Json) -> None:
+        super().__init__(request)
+        self._opening: Json | None = None  # the response as the client first saw it
+        self._output: list[_Item] = []
+        self._sequence = -1
+        self._final: Json = {}
+        self._usage: Json | None = None
+
+    def begin(self) -> Framing:
+        self._items: dict[str | int, _Item] = {}  # by id and by index: servers leave out either
+        self._calls = 0
+        self._ending = "response.completed"
+        return Events()
+
+    def _find(self, data: Json) -> _Item | None:
+        item = data.get("item") or {}
+        keys = (data.get("item_id"), item.get("id"), data.get("output_index"), item.get("call_id"))
+        return next((self._items[key] for key in keys if key in self._items), None)
+
+    def read(self, raw: bytes) -> Frame:
+        if (payload := event_data(raw)) in (b"", b"[DONE]"):
+            return Frame(raw, {"type": ""})
+        data = orjson.loads(payload)
+        kind = data.get("type", "error")  # llama.cpp's error has no type
+        if kind in ("error", "response.failed"):
+            return Frame(raw, None, [Failed()])
+        if response := data.get("response"):
+            self.id, self.tokens = response.get("id") or self.id, count_tokens(response.get("usage"))
+            return Frame(raw, data, [Finished()] if kind in _ENDINGS else [])
+        return Frame(raw, data, self._pieces(kind, data))
+
+    def _pieces(self, kind: str, data: Json) -> list[Piece]:
+        known, item = self._find(data), data.get("item")
+        if item and (known is None or kind == "response.output_item.added"):
+            known = _Item(item, self._calls if is_call(item) else None)
+            keys = (item.get("id"), item.get("call_id"), data.get("output_index"))
+            self._items |= {key: known for key in keys if key is not None}
+            if known.call is not None:
+                self._calls += 1
+                call = read_call(item)
+                known.fragments += [call.arguments] if call.arguments else []
+                return [CallPart(known.call, call.name, call.arguments, call.id)]
+        if known is None or known.call is None:
+            if kind not in _PROSE:
+                return []
+            if known:
+                known.fragments.append(data["delta"])
+            return [Text(data["delta"], _PROSE[kind])]
+        # Some servers give the arguments only once the item is done.
+        more = (
+            data["delta"] if kind in _ARGUMENTS else read_call(item).arguments if item and not known.fragments else ""
+        )
+        known.fragments += [more] if more else []
+        return [CallPart(known.call, arguments=more)]
+
+    def write(self, frame: Frame, dropped: Container[int]) -> bytes:
+        data = frame.data
+        if data is None:
+            return frame.raw
+        if data["type"] in _OPENINGS:
+            again = self.editing and self._opening is not None
+            self._opening = self._opening or data["response"]
+            return b"" if again else self._pass(frame, data)
+        if data["type"] in _ENDINGS and self.editing:
+            self._ending, self._final = data["type"], data["response"]
+            self._usage = add_usage(self._usage, self._final.get("usage"))
+        if (known := self._find(data)) is None:
+            return b"" if self.editing and data["type"] in ("", *_ENDINGS) else self._pass(frame, data)
+        if known.call is not None and known.call in dropped:
+            return b""
+        if known.index is None:
+            known.index = len(self._output)
+            self._output.append(known)
+        if data["type"] == "response.output_item.done":
+            known.item, known.done = data["item"], True
+        return self._pass(frame, data | {"output_index": known.index} if self.editing else data)
+
+    def _pass(self, frame: Frame, data: Json) -> bytes:
+        if self.editing:
+            return self._event(data.pop("type"), **data)
+        self._sequence = data.get("sequence_number", self._sequence)
+        return frame.raw
+
+    def _event(self, kind: str, /, **fields: object) -> bytes:
+        self._sequence += 1
+        return typed_event({"type": kind, **fields, "sequence_number": self._sequence})
+
+    def _open(self) -> bytes:
+        if self._opening is not None:
+            return b""
+        self._opening = _blank(self.request) | {"status": "in_progress"}
+        return self._event("response.created", response=self._opening)
+
+    def pause(self) -> bytes:
+        out = b""
+        for known in self._output:
+            if not known.done:
+                known.item, known.done = known.so_far(), True
+                out += self._event("response.output_item.done", output_index=known.index, item=known.item)
+        return out
+
+    def say(self, paragraph: str, choice: int = 0) -> bytes:
+        out = self._open() + self.pause()
+        text = "\n\n" + paragraph if any(known.item["type"] == "message" for known in self._output) else paragraph
+        item, index = _message(text), len(self._output)
+        self._output.append(_Item(item, None, index=index, done=True))
+        self._ending, part = "response.completed", item["content"][0]
+        at = {"item_id": item["id"], "output_index": index, "content_index": 0}
+        empty = item | {"status": "in_progress", "content": []}
+        out += self._event("response.output_item.added", output_index=index, item=empty)
+        out += self._event("response.content_part.added", **at, part=part | {"text": ""})
+        out += self._event("response.output_text.delta", **at, delta=text, logprobs=[])
+        out += self._event("response.output_text.done", **at, text=text, logprobs=[])
+        out += self._event("response.content_part.done", **at, part=part)
+        return out + self._event("response.output_item.done", output_index=index, item=item)
+
+    def close(self) -> bytes:
+        out, blank = self._open() + self.pause(), _blank(self.request)
+        response = blank | (self._opening or {}) | self._final
+        if self._opening and not self.request.get("previous_response_id"):
+            response["id"] = self._opening["id"]  # but a chain has to go on from the reply that was delivered
+        if self._ending == "response.completed":
+            response |= {"status": "completed", "incomplete_details": None}
+        response |= {"output": [known.item for known in self._output], "usage": self._usage or blank["usage"]}
+        self.id = response["id"]
+        return out + self._event(self._ending, response=response)
+
+    def heartbeat(self, loud: bool) -> bytes:
+        if self._opening is None:
+            return b":\n\n"
+        # It repeats the last number, so that the model's own events can still pass untouched.
+        event = {"type": "response.in_progress", "response": self._opening, "sequence_number": max(self._sequence, 0)}
+        return typed_event(event)
+
+    def fail(self, code: str, message: str) -> bytes:
+        # The OpenAI SDK raises on the first event, by its `error` key. Codex reads only the second.
+        problem = {"code": code, "message": message}
+        out = self._open() + self._event("error", **problem, param=None, error=problem)
+        failed = {"status": "failed", "error": problem}
+        return out + self._event("response.failed", response=(self._opening or {}) | failed)
+
+
+class ResponsesWhole(Whole):
+    def turns(self, data: Json) -> list[Turn]:
+        turn = Turn("", [])
+        for item in data["output"]:
+            add_item(turn, item)
+        return [turn]
+
+    def blank(self) -> Json:
+        return _blank(self.request)
+
+    def rewrite_in(self, data: Json, change: Callable[[str], str]) -> None:
+        data["output"] = history.rewritten(data["output"], change)
+
+    def edit(self, data: Json, choice: int, kept: list[bool], before: str, after: str) -> None:
+        keep = iter(kept)
+        items = [item for item in data["output"] if not is_call(item) or next(keep)]
+        if before:
+            items.insert(0, _message(before + "\n\n"))
+        if after:
+            items.append(_message("\n\n" + after if any(item["type"] == "message" for item in items) else after))
+        data.pop("output_text", None)
+        data |= {"output": items, "status": "completed", "incomplete_details": None}
