@@ -1,34 +1,229 @@
-"""A reply that repeats itself holds the GPU until the context is full. This watches one stream of text for that."""
+"""A reply that repeats itself holds the GPU until the context is full. This watches one stream of text for that.
 
+Tables, code and data repeat their form too, but keep bringing new words. So each block of text runs up a debt, new
+words pay it off, and the reply is cut when it owes 1. How fast the debt grows depends on what the block looks like:
+nobody says one thing for a page, but a page of zeros is ordinary. Blocks lie at fixed offsets, so how the stream was
+split cannot matter.
+"""
+
+import re
 from collections.abc import Callable
+from itertools import pairwise
+from json import loads
 from typing import Literal
 
 from proxy.detect.verdict import Verdict
 
-STRIDE = 512
-WINDOW = 4096
+Kind = Literal["text", "reasoning", "arguments"]
+
+BLOCK = 256  # characters
+MEMORY = 32_768  # characters; words are remembered for up to twice as long
+NEW_WORD = 0.1  # the debt that a new word pays off
+COPIES = 5  # times that a stretch must use its average pair of words: redrafting a long passage is work
+MAX_PAIRS = 8192  # a stretch with more different pairs is no repetition
+# Lengths of stale text, in UTF-8 bytes, which follow tokens across scripts better than characters do.
+TALK, ASKED, LONG, COPIED, ENDLESS = 3_000, 16_000, 32_000, 64_000, 128_000
+NOTE = "\n[loopbreak] Runaway repetition was removed here.\n"
+
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts without spaces: each character counts as a word
+_WORD = re.compile(rf"[^\W\d_{_UNSPACED}]{{1,24}}|[{_UNSPACED}]")
+_NUMBER = re.compile(r"([0-9]{1,9})")
+_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\[nrt"\\])+')
+_UNFINISHED = re.compile(rf"\\*(?:[^\W{_UNSPACED}]|`)*\Z")
+_SYMBOL = re.compile(r'[|{}\[\]()<>=;:_/\\*@$%^&~+"\t]| (?= )|,(?=\S)')
+_SENTENCE_END = re.compile(r"[.!?](?![a-z0-9])|[\u2026\u3002\uff01\uff1f\u0964]")
+_LIST_OR_LOG = re.compile(r'\n[-*|#/<\[{"\d \t]|INFO|DEBUG|WARN|ERROR|PASS')
+_BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]+")
+_SENTENCE = re.compile(r"(?s).{1,160}?(?:(?:[.!?]\s|\\n|[\n\u3002\uff01\uff1f])(?:\s|\\n){0,4}|\Z)|.{1,160}\b|.{1,160}")
+_PHRASE = re.compile(r"[^\W\d][^\d\n.!?\"\u3002]*[^\W\d]")
+_CONSTANTS = frozenset({"null", "none", "nil", "nan", "true", "false", "xff", "ff"})
+_REQUESTS = ("0 times", "0 identical", "0 copies", "hundred times")
 
 
 class Watcher:
-    def __init__(self, kind: Literal["text", "reasoning", "arguments"], source: Callable[[str], bool]) -> None:
-        self._kind = kind
-        self._source = source
+    """One stream of a reply. `source` says whether a passage stands in the recent prompts or tool results."""
+
+    def __init__(self, kind: Kind, source: Callable[[str], bool]) -> None:
+        self._kind, self._source = kind, source
         self._pending = ""
-        self._window = ""
+        self._scan: _Scan | None = None  # most streams end within a block
+        self._verdict: Verdict | None = None
 
     def feed(self, fragment: str) -> Verdict | None:
-        self._pending += fragment
-        whole = len(self._pending) // STRIDE * STRIDE
-        for at in range(0, whole, STRIDE):
-            window = self._window = (self._window + self._pending[at : at + STRIDE])[-WINDOW:]
-            period = window.find(window[:256], 1)
-            if len(window) == WINDOW and 20 < period < 1024 and window.endswith(window[:-period]):
-                return Verdict("runaway", f"The reply's {self._kind} repeated one passage for {WINDOW} characters.")
-        self._pending = self._pending[whole:]
-        return None
+        pending = self._pending = self._pending + fragment
+        if len(pending) < BLOCK:
+            return self._verdict
+        scan = self._scan = self._scan or _Scan(self._kind)
+        whole = len(pending) - len(pending) % BLOCK
+        self._pending = pending[whole:]
+        for at in range(0, whole, BLOCK):
+            if not self._verdict and scan.read(pending[at : at + BLOCK]) >= 1 and not self._excused(scan):
+                length = scan.end - scan.start
+                reason = f"The last {length:,} characters of the reply's {self._kind} repeat earlier ones"
+                self._verdict = Verdict("runaway", f"{reason}, with next to no new words.")
+        return self._verdict
+
+    def _excused(self, scan: "_Scan") -> bool:
+        """Repetition that is copied or was asked for may run longer. `source` is slow, so a stretch asks once."""
+        if scan.allowance is None:
+            tail = _unescape(scan.window[-2 * BLOCK :])
+            phrases = sorted(dict.fromkeys(_PHRASE.findall(tail)[1:-1]), key=len)[-2:]
+            if not phrases or len(phrases[-1]) < 10:  # a short one could stand anywhere by chance
+                phrases = [tail[-64:]]
+            if all(map(self._source, phrases)):
+                scan.allowance = COPIED
+            else:
+                scan.allowance = ASKED if self._kind != "reasoning" and any(map(self._source, _REQUESTS)) else 0
+        return scan.size < scan.allowance
+
+
+class _Scan:
+    """What a stream said lately, and the stale stretch that it ends in, from `start` to `end`."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind, self.end, self.window, self.carry, self.fenced = kind, 0, "", "", False
+        self.distance = self.matched = 0  # the last `matched` characters equal those `distance` before them
+        self.period = 0  # that distance, once it has held for long enough
+        self.place = ""  # the end of the last block, where a number at the start of this one stands
+        self.recent: set[str | int] = set()
+        self.older: set[str | int] = set()
+        self.numbers: dict[str, int] = {}  # the last one seen, by the text before it
+        self.restart()
+
+    def restart(self) -> None:
+        self.start, self.debt, self.size, self.words = self.end, 0.0, 0, 0
+        self.pairs: set[tuple[str | int, str | int]] = set()
+        self.allowance: int | None = None
+
+    def read(self, block: str) -> float:
+        """Takes the next block, and returns how near the stream is to a cut, from 0 to 1."""
+        if self.end % MEMORY == 0:
+            self.older, self.recent, self.numbers = self.recent, set(), {}
+        self.end += len(block)
+        self.window = self.window[-MEMORY:] + block
+        # A word, escape or fence that the block's end may have split waits for the next block.
+        text = self.carry + block
+        split = next(_UNFINISHED.finditer(text, len(text) - 24)).start()
+        text, self.carry = _unescape(text[:split]), text[split:]
+        self.fenced ^= text.count("```") % 2 == 1
+        words, steps = _WORD.findall(text.lower()), self.steps(text)
+        said: list[str | int] = [*words, *steps]
+        new = len(set(said).difference(self.recent, self.older))
+        self.recent.update(said)
+        self.follow(block, search=new <= 2)  # a repeat can seem to hold a new word where a long one is split
+        new = 0 if self.period else new
+        size = len(block.encode(errors="replace"))
+        if new * NEW_WORD < self.debt + size / TALK:
+            self.debt = min(self.debt + size / self.patience(text, words, steps) - new * NEW_WORD, 1)
+            self.size += size
+            self.words += len(said)
+            self.pairs.update(() if self.period else pairwise(said))
+            if self.debt > 0 and len(self.pairs) <= MAX_PAIRS:
+                return min(self.debt, self.words / (COPIES * len(self.pairs)) if self.pairs else 1)
+        self.restart()
+        return 0
+
+    def follow(self, block: str, search: bool) -> None:
+        """Keeps track of exact repetition. A block that merely occurred before is no period: three copies are."""
+        if self.distance and self.window.endswith(block, 0, -self.distance):
+            self.matched += BLOCK
+        elif search and (at := self.window.rfind(block, 0, -1)) >= 0:
+            self.distance, self.matched = len(self.window) - BLOCK - at, BLOCK
+        else:
+            self.distance = self.matched = 0
+        self.period = self.distance if self.matched >= 2 * self.distance else 0
+
+    def steps(self, text: str) -> list[int]:
+        """Each number less the last one in the same place. A counter then says nothing new, and data does."""
+        parts, steps = _NUMBER.split(text), []
+        parts[0] = self.place + parts[0]
+        self.place = parts[-1][-4:]
+        for at in range(1, len(parts), 2):
+            place, number = parts[at - 1][-4:], int(parts[at])
+            steps.append(number - self.numbers.get(place, number))
+            self.numbers[place] = number
+        return steps
+
+    def patience(self, text: str, words: list[str], steps: list[int]) -> int:
+        """How many bytes of stale text like this make a runaway."""
+        thinking = self.kind == "reasoning"
+        content = self.kind == "arguments" or (self.fenced and not thinking)  # the content of a file, most likely
+        plain = len(_SYMBOL.findall(text)) * 9 < len(text)
+        if self.period:
+            if _is_filler(text, words, self.period):
+                return LONG // 2 if thinking else LONG
+            talk = thinking or (plain and not content)
+            return TALK if talk else min(max(128 * self.period, 4_000), ASKED)  # a hundred equal lines can be meant
+        counting = len(set(steps) - {0}) <= 1 and min(steps, default=0) >= 0
+        if not (plain and counting and len(words) > 2 * len(steps) and len(words) > 16):
+            return ENDLESS
+        if steps and not _SENTENCE_END.search(text):
+            return ENDLESS
+        talk = not content and len(words) > 3 * len(steps) and bool(_SENTENCE_END.search(text))
+        return TALK if thinking or (talk and not _LIST_OR_LOG.search(text)) else LONG
+
+
+def _unescape(text: str) -> str:
+    return _ESCAPE.sub(lambda escapes: loads(f'"{escapes[0]}"'), text) if "\\" in text else text
+
+
+def _is_filler(text: str, words: list[str], period: int) -> bool:
+    """Whether exact repetition is the kind that data holds: zeros, nulls, empty rows, a blank image in base64."""
+    if _BASE64.fullmatch(text) and not text.isspace():
+        return period == 1 or sum(map(str.islower, text)) < 0.6 * len(text)
+    if all(word in _CONSTANTS or (word.isascii() and len(set(word)) == 1) for word in words):
+        stuck_key = text.isspace() or (period <= 3 and not any(c.isalnum() or c == "," for c in text))
+        return not stuck_key
+    return False
 
 
 def shorten(text: str) -> str:
-    if Watcher("text", lambda _: False).feed(text) is None:
-        return text
-    return text[:1024] + "\n[loopbreak] Repetition removed."
+    """The text with each runaway reduced to one copy and a note."""
+    for kind in ("reasoning", "text", "arguments"):
+        kept, done, scan = [], 0, _Scan(kind)
+        while (at := done + scan.end) + BLOCK <= len(text):
+            # Short of a cut, as a history may lack the last fragment of the reply that was cut.
+            if scan.read(text[at : at + BLOCK]) >= 0.8:
+                start, end = done + scan.start, done + scan.end
+                head, done = _exact(text, done, start, end, scan.period) or _drifting(text, done, start, end)
+                kept += [head, NOTE]
+                scan = _Scan(kind)
+        if kept:
+            return "".join(kept) + text[done:]
+    return text
+
+
+def _exact(text: str, floor: int, start: int, end: int, period: int) -> tuple[str, int] | None:
+    """What to keep from `floor` on, and where the repetition ends, if one period explains most of the stretch."""
+    if not period:
+        return None
+    first = last = end
+    while first - period > floor and text[first - 1] == text[first - 1 - period]:
+        first -= 1
+    if end - first < (end - start) / 2:
+        return None
+    while last < len(text) and text[last] == text[last - period]:
+        last += 1
+    # What follows may begin as another copy would.
+    partial = (last - first) % period
+    return text[floor:first], last if last == len(text) or last - partial < end else last - partial
+
+
+def _drifting(text: str, floor: int, start: int, end: int) -> tuple[str, int]:
+    """The same for any other stretch: only sentences that bring a new word are kept."""
+
+    def words(passage: str) -> set[str]:
+        return set(_WORD.findall(_unescape(passage).lower()))
+
+    at = max(floor, start - 2 * BLOCK)
+    kept, seen, looping = [text[floor:at]], words(text[floor:at]), words(text[start:end])
+    for sentence in _SENTENCE.finditer(text, at):
+        said = words(sentence[0])
+        if sentence.end() > end and len(said - looping) > 1:
+            return "".join(kept), max(sentence.start(), end - BLOCK)
+        if not said <= seen or not said <= looping:
+            kept.append(sentence[0])
+            seen |= said
+            if sentence.end() > end:
+                looping |= said
+    return "".join(kept), len(text)
