@@ -7,10 +7,10 @@ split cannot matter.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from json import loads
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from proxy.detect.verdict import Verdict
 
@@ -19,6 +19,7 @@ Kind = Literal["text", "reasoning", "arguments"]
 BLOCK = 256  # characters
 MEMORY = 32_768  # characters; words are remembered for up to twice as long
 NEW_WORD = 0.1  # the debt that a new word pays off
+NEW_PHRASING = 0.3  # and a block that joins old words in new ways, as long reasoning does
 COPIES = 5  # times that a stretch must use its average pair of words: redrafting a long passage is work
 MAX_PAIRS = 8192  # a stretch with more different pairs is no repetition
 # Lengths of stale text, in UTF-8 bytes, which follow tokens across scripts better than characters do.
@@ -32,12 +33,20 @@ _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\[nrt"\\])+')
 _UNFINISHED = re.compile(rf"\\*(?:[^\W{_UNSPACED}]|`)*\Z")
 _SYMBOL = re.compile(r'[|{}\[\]()<>=;:_/\\*@$%^&~+"\t]| (?= )|,(?=\S)')
 _SENTENCE_END = re.compile(r"[.!?](?![a-z0-9])|[\u2026\u3002\uff01\uff1f\u0964]")
-_LIST_OR_LOG = re.compile(r'\n[-*|#/<\[{"\d \t]|INFO|DEBUG|WARN|ERROR|PASS')
+_CODE = re.compile(r'[{}()\[\]<>=;"]|,(?=\S)')
+_ROW = re.compile(r"\|\n\||\n\d+[,;\t]")
+_LIST = re.compile(r'\n[-*|#/<\[{"\d \t]')
+_LOG = re.compile(r"INFO|DEBUG|WARN|ERROR|PASS")
+# A model that talks to itself. Without these words, numbered or listed sentences are taken for data.
+_MUSING = re.compile(
+    r"\b(?:(?:Wait|Hmm|Actually|Okay)\*?[,.]\s|Maybe [a-z]|(?:[Ll]et me|[Ll]et's|I'll|I will|I should|I need|again)\b)"
+    r"|等等|让我|再(?:试|检查|看)|もう一度|다시|ещ[её] раз|noch einmal|de nuevo|à nouveau"
+)
 _BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]+")
 _SENTENCE = re.compile(r"(?s).{1,160}?(?:(?:[.!?]\s|\\n|[\n\u3002\uff01\uff1f])(?:\s|\\n){0,4}|\Z)|.{1,160}\b|.{1,160}")
 _PHRASE = re.compile(r"[^\W\d][^\d\n.!?\"\u3002]*[^\W\d]")
 _CONSTANTS = frozenset({"null", "none", "nil", "nan", "true", "false", "xff", "ff"})
-_REQUESTS = ("0 times", "0 identical", "0 copies", "hundred times")
+_REQUESTS = ("0 times", "0 identical", "0 copies", "hundred times", "0次", "0遍", "0回")
 
 
 class Watcher:
@@ -66,101 +75,130 @@ class Watcher:
     def _excused(self, scan: "_Scan") -> bool:
         """Repetition that is copied or was asked for may run longer. `source` is slow, so a stretch asks once."""
         if scan.allowance is None:
-            tail = _unescape(scan.window[-2 * BLOCK :])
+            tail = _unescape(scan.exact.window[-2 * BLOCK :])
             phrases = sorted(dict.fromkeys(_PHRASE.findall(tail)[1:-1]), key=len)[-2:]
             if not phrases or len(phrases[-1]) < 10:  # a short one could stand anywhere by chance
                 phrases = [tail[-64:]]
+            thinking = self._kind == "reasoning"
             if all(map(self._source, phrases)):
-                scan.allowance = COPIED
+                scan.allowance = ASKED if thinking else COPIED
+            elif not thinking and ("orem ipsum" in scan.exact.window or any(map(self._source, _REQUESTS))):
+                scan.allowance = ASKED
             else:
-                scan.allowance = ASKED if self._kind != "reasoning" and any(map(self._source, _REQUESTS)) else 0
+                scan.allowance = 0
         return scan.size < scan.allowance
+
+
+class _Echo:
+    """Follows exact repetition. Text that merely occurred before has no period: three copies in a row have."""
+
+    def __init__(self) -> None:
+        self.window = ""
+        self.distance = self.matched = 0  # the last `matched` characters equal those `distance` before them
+
+    def period(self, piece: str, search: bool) -> int:
+        window = self.window = self.window[-MEMORY:] + piece
+        if self.distance and window.endswith(piece, 0, -self.distance):
+            self.matched += len(piece)
+        elif search and window.find(piece, 0, -1) >= 0:  # `rfind` alone is slow on near misses, as in sparse data
+            self.distance, self.matched = len(window) - len(piece) - window.rfind(piece, 0, -1), len(piece)
+        else:
+            self.distance = self.matched = 0
+        return self.distance if self.matched >= 2 * self.distance else 0
 
 
 class _Scan:
     """What a stream said lately, and the stale stretch that it ends in, from `start` to `end`."""
 
     def __init__(self, kind: Kind) -> None:
-        self.kind, self.end, self.window, self.carry, self.fenced = kind, 0, "", "", False
-        self.distance = self.matched = 0  # the last `matched` characters equal those `distance` before them
-        self.period = 0  # that distance, once it has held for long enough
-        self.place = ""  # the end of the last block, where a number at the start of this one stands
-        self.recent: set[str | int] = set()
+        self.kind, self.end, self.carry, self.fenced = kind, 0, "", False
+        self.exact, self.period = _Echo(), 0
+        self.template, self.templated = _Echo(), False  # the same, with the numbers left out
+        self.recent: set[str | int] = set()  # words, numbers, steps between numbers, and hashes of pairs
         self.older: set[str | int] = set()
         self.numbers: dict[str, int] = {}  # the last one seen, by the text before it
+        self.place = ""  # the text before a number that opens the next block
         self.restart()
 
     def restart(self) -> None:
         self.start, self.debt, self.size, self.words = self.end, 0.0, 0, 0
-        self.pairs: set[tuple[str | int, str | int]] = set()
+        self.pairs: set[int] = set()
         self.allowance: int | None = None
 
     def read(self, block: str) -> float:
         """Takes the next block, and returns how near the stream is to a cut, from 0 to 1."""
         if self.end % MEMORY == 0:
             self.older, self.recent, self.numbers = self.recent, set(), {}
-        self.end += len(block)
-        self.window = self.window[-MEMORY:] + block
+        self.end += BLOCK
         # A word, escape or fence that the block's end may have split waits for the next block.
         text = self.carry + block
         split = next(_UNFINISHED.finditer(text, len(text) - 24)).start()
         text, self.carry = _unescape(text[:split]), text[split:]
         self.fenced ^= text.count("```") % 2 == 1
-        words, steps = _WORD.findall(text.lower()), self.steps(text)
+        parts = _NUMBER.split(text)
+        words, steps = _WORD.findall(text.lower()), self.steps(parts)
         said: list[str | int] = [*words, *steps]
-        new = len(set(said).difference(self.recent, self.older))
-        self.recent.update(said)
-        self.follow(block, search=new <= 2)  # a repeat can seem to hold a new word where a long one is split
-        new = 0 if self.period else new
+        pairs = set(map(hash, pairwise(said)))
+        new, new_pairs, new_numbers = self.learn(said), self.learn(pairs), self.learn(parts[1::2])
+        search = new <= 2  # a repeat can seem to hold a new word where a long one is split
+        self.period = self.exact.period(block, search)
+        self.templated = bool(self.template.period("0".join(parts[::2]), search)) and self.template.matched > 2 * BLOCK
+        paid = 0 if self.period else new * NEW_WORD + (3 * new_pairs > len(said) + 8) * NEW_PHRASING
         size = len(block.encode(errors="replace"))
-        if new * NEW_WORD < self.debt + size / TALK:
-            self.debt = min(self.debt + size / self.patience(text, words, steps) - new * NEW_WORD, 1)
+        if paid < self.debt + size / TALK:
+            self.debt = min(self.debt + size / self.patience(text, words, steps, new_numbers > 0) - paid, 1)
             self.size += size
             self.words += len(said)
-            self.pairs.update(() if self.period else pairwise(said))
+            self.pairs.update(() if self.period else pairs)
             if self.debt > 0 and len(self.pairs) <= MAX_PAIRS:
-                return min(self.debt, self.words / (COPIES * len(self.pairs)) if self.pairs else 1)
+                copies = self.words / len(self.pairs) if self.pairs else COPIES
+                if self.period and self.exact.matched > TALK // 2:  # whatever came before it in the stretch
+                    copies = max(copies, self.exact.matched / self.period + 1)
+                return min(self.debt, copies / COPIES)
         self.restart()
         return 0
 
-    def follow(self, block: str, search: bool) -> None:
-        """Keeps track of exact repetition. A block that merely occurred before is no period: three copies are."""
-        if self.distance and self.window.endswith(block, 0, -self.distance):
-            self.matched += BLOCK
-        elif search and (at := self.window.rfind(block, 0, -1)) >= 0:
-            self.distance, self.matched = len(self.window) - BLOCK - at, BLOCK
-        else:
-            self.distance = self.matched = 0
-        self.period = self.distance if self.matched >= 2 * self.distance else 0
+    def learn(self, items: Iterable[str | int]) -> int:
+        """Remembers them, and returns how many were new."""
+        missing = set(items) - self.recent
+        self.recent |= missing
+        return len(missing - self.older)
 
-    def steps(self, text: str) -> list[int]:
+    def steps(self, parts: list[str]) -> list[int]:
         """Each number less the last one in the same place. A counter then says nothing new, and data does."""
-        parts, steps = _NUMBER.split(text), []
-        parts[0] = self.place + parts[0]
-        self.place = parts[-1][-4:]
-        for at in range(1, len(parts), 2):
-            place, number = parts[at - 1][-4:], int(parts[at])
+        steps, before = [], self.place + parts[0]
+        for digits, after in zip(parts[1::2], parts[2::2], strict=True):
+            place, number, before = before[-4:], int(digits), after
             steps.append(number - self.numbers.get(place, number))
             self.numbers[place] = number
+        self.place = before[-4:]
         return steps
 
-    def patience(self, text: str, words: list[str], steps: list[int]) -> int:
+    def patience(self, text: str, words: list[str], steps: list[int], new_numbers: bool) -> int:
         """How many bytes of stale text like this make a runaway."""
         thinking = self.kind == "reasoning"
         content = self.kind == "arguments" or (self.fenced and not thinking)  # the content of a file, most likely
-        plain = len(_SYMBOL.findall(text)) * 9 < len(text)
+        plain, table = len(_SYMBOL.findall(text)) * 9 < len(text), _ROW.search(text)
         if self.period:
-            if _is_filler(text, words, self.period):
-                return LONG // 2 if thinking else LONG
-            talk = thinking or (plain and not content)
-            return TALK if talk else min(max(128 * self.period, 4_000), ASKED)  # a hundred equal lines can be meant
+            if table or _is_filler(text, words, self.period):
+                return ASKED if thinking else LONG
+            if thinking or (plain and not content):
+                return TALK
+            copies = 256 if content and not plain else 128  # so many equal lines can be meant, more so in markup
+            return min(max(copies * self.period, 4_000), ASKED)
         counting = len(set(steps) - {0}) <= 1 and min(steps, default=0) >= 0
-        if not (plain and counting and len(words) > 2 * len(steps) and len(words) > 16):
+        if table or len(words) <= max(16, 2 * len(steps)) or (new_numbers and not counting):
             return ENDLESS
-        if steps and not _SENTENCE_END.search(text):
+        if _MUSING.search(text) and len(_CODE.findall(text)) * 12 < len(text) and not _LOG.search(text):
+            return LONG if content else TALK
+        if not (plain and counting):
             return ENDLESS
-        talk = not content and len(words) > 3 * len(steps) and bool(_SENTENCE_END.search(text))
-        return TALK if thinking or (talk and not _LIST_OR_LOG.search(text)) else LONG
+        sentences = _SENTENCE_END.search(text)
+        if not steps:
+            return TALK if sentences and not content and (thinking or not _LIST.search(text)) else LONG
+        if content or not (sentences and self.templated):  # numbered records that differ are a table in prose
+            return ENDLESS
+        return TALK if thinking else LONG
 
 
 def _unescape(text: str) -> str:
@@ -170,7 +208,7 @@ def _unescape(text: str) -> str:
 def _is_filler(text: str, words: list[str], period: int) -> bool:
     """Whether exact repetition is the kind that data holds: zeros, nulls, empty rows, a blank image in base64."""
     if _BASE64.fullmatch(text) and not text.isspace():
-        return period == 1 or sum(map(str.islower, text)) < 0.6 * len(text)
+        return period in (1, 4) or sum(map(str.islower, text)) < 0.6 * len(text)
     if all(word in _CONSTANTS or (word.isascii() and len(set(word)) == 1) for word in words):
         stuck_key = text.isspace() or (period <= 3 and not any(c.isalnum() or c == "," for c in text))
         return not stuck_key
@@ -179,18 +217,30 @@ def _is_filler(text: str, words: list[str], period: int) -> bool:
 
 def shorten(text: str) -> str:
     """The text with each runaway reduced to one copy and a note."""
-    for kind in ("reasoning", "text", "arguments"):
-        kept, done, scan = [], 0, _Scan(kind)
-        while (at := done + scan.end) + BLOCK <= len(text):
-            # Short of a cut, as a history may lack the last fragment of the reply that was cut.
-            if scan.read(text[at : at + BLOCK]) >= 0.8:
-                start, end = done + scan.start, done + scan.end
-                head, done = _exact(text, done, start, end, scan.period) or _drifting(text, done, start, end)
-                kept += [head, NOTE]
-                scan = _Scan(kind)
-        if kept:
-            return "".join(kept) + text[done:]
-    return text
+    if len(text) < TALK // 5 or not (found := next(_runaways(text, "reasoning"), None)):
+        return text
+    spans = list(_runaways(text, "text"))
+    # What is a runaway only in reasoning may be work in an answer. Reasoning that was cut ends soon after.
+    if not spans and len(text) - found.cut < TALK // 2 + (found.cut - len(found.kept)) // 2:
+        spans = [found]
+    return "".join(span.kept + NOTE for span in spans) + text[spans[-1].resume :] if spans else text
+
+
+class _Span(NamedTuple):
+    kept: str  # the text since the last runaway, with one copy of this one
+    resume: int  # where the repetition ends
+    cut: int  # about where a watcher would have cut
+
+
+def _runaways(text: str, kind: Kind) -> Iterator[_Span]:
+    done, scan = 0, _Scan(kind)
+    while (at := done + scan.end) + BLOCK <= len(text):
+        # Short of a cut, as a history may lack the last fragment of the reply that was cut.
+        if scan.read(text[at : at + BLOCK]) >= 0.8:
+            start, end = done + scan.start, done + scan.end
+            kept, done = _exact(text, done, start, end, scan.period) or _drifting(text, done, start, end)
+            yield _Span(kept, done, end)
+            scan = _Scan(kind)
 
 
 def _exact(text: str, floor: int, start: int, end: int, period: int) -> tuple[str, int] | None:
@@ -219,6 +269,8 @@ def _drifting(text: str, floor: int, start: int, end: int) -> tuple[str, int]:
     kept, seen, looping = [text[floor:at]], words(text[floor:at]), words(text[start:end])
     for sentence in _SENTENCE.finditer(text, at):
         said = words(sentence[0])
+        if sentence.end() == len(text):  # a cut may have split the last word
+            said = {word for word in said - looping if not any(old.startswith(word) for old in looping)}
         if sentence.end() > end and len(said - looping) > 1:
             return "".join(kept), max(sentence.start(), end - BLOCK)
         if not said <= seen or not said <= looping:

@@ -74,6 +74,9 @@ LOOPS = {
         "clear |rebuild |drop |refresh ",
         "it.\n|it now.\n|it first.\n|the whole thing.\n",
     ),
+    "drifting bullets": drift("*   ", "*Wait*, |*Okay*, ", "I'll use `ls`.\n    |I'll read the file.\n    |go.\n    "),
+    "drifting numbers": drift("Hmm, |Wait, ", "line 7 |line 31 |line 12 ", "is the cause.\n|looks fine to me.\n"),
+    "drifting russian": drift("Итак, |Ладно, ", "проблема в |дело в ", "кэше. |индексе. ", "Проверю.\n|Исправлю.\n"),
     "drifting chinese": drift(
         "好的|那么|等等", "问题在于|原因是|可能是", "缓存。|索引。|配置。", "我来|让我", "修复。|检查。"
     ),
@@ -106,11 +109,18 @@ WORK = {
     "sql": rows(800, lambda n, _: f"INSERT INTO users (id, name, active) VALUES ({n}, 'user{n}', true);\n"),
     "json": json.dumps([{"id": n, "note": "Nothing to report.", "tags": []} for n in range(800)], indent=2),
     "yaml": rows(900, lambda n, _: f"- id: {n}\n  role: guest\n  enabled: true\n"),
+    "equal rows": "| TBD | TBD | TBD |\n" * 500,
+    "messages in a csv": rows(900, lambda n, _: f"{n},The service is busy. Please try again in a moment.\n"),
+    "survey": rows(1500, lambda _, rng: f"{rng.choice(['north', 'south'])},{rng.choice(['Yes', 'No', 'Maybe'])}\n"),
+    "records in prose": rows(365, lambda n, rng: f"Day {n}: practise {rng.choice(['scales', 'songs'])} and rest.\n"),
+    "grey image": base64.b64encode(b"\x9a" * 6000).decode(),
     "three drafts": essay(120) * 3,
 }
 # In reasoning these are loops.
 OUTPUT = {
     "numbered list": rows(300, lambda n, _: f"{n}. Check that shelf {n} is stocked and labelled.\n"),
+    "numbered lines": rows(400, lambda n, _: f"Line {n}: the quick brown fox jumps over the lazy dog.\n"),
+    "placeholder text": "Lorem ipsum dolor sit amet, consectetur adipiscing elit.\n" * 200,
     "bare log": rows(300, lambda n, _: f"INFO The worker has finished job {n} without errors.\n"),
     "fenced sentences": "```\n" + rows(300, lambda n, _: f"This is line {n} of the sample file.\n") + "```",
     "equal lines of code": '    results.append({"status": "ok", "retries": 0})\n' * 100,
@@ -140,6 +150,15 @@ def test_the_verdict_is_checkable_and_stays() -> None:
         "The last 3,072 characters of the reply's reasoning repeat earlier ones, with next to no new words."
     )
     assert watcher.feed(essay(50)) is verdict
+
+
+@pytest.mark.parametrize("loop", ["a line", "drifting words"])
+def test_long_reasoning_in_few_words_passes_and_does_not_delay_the_cut(loop: str) -> None:
+    vocabulary = essay(40).split()
+    reasoning = rows(12_000, lambda _, rng: rng.choice(vocabulary[1::7] + vocabulary[4::7] + vocabulary[5::7]) + ". ")
+    at = cut_at("reasoning", reasoning[:25_000] + LOOPS[loop])
+    assert at is not None
+    assert 27_000 < at < 30_000
 
 
 @pytest.mark.parametrize("sentences", [20, 100, 400])
@@ -186,6 +205,11 @@ def test_what_was_asked_for_passes_but_not_for_ever(kind: Kind, prompt: str, cop
 def test_quoting_the_prompt_does_not_excuse_a_loop() -> None:
     prompt = "Why does the nightly export skip the last row?"
     assert cut_at("text", f"{prompt} Let me think about it.\n" * 70, prompt.__contains__) is not None
+
+
+def test_a_line_from_the_history_excuses_less_in_reasoning() -> None:
+    assert cut_at("reasoning", LINE * 200, LINE.__contains__) is None
+    assert cut_at("reasoning", LINE * 300, LINE.__contains__) is not None
 
 
 def test_the_source_is_asked_rarely() -> None:
@@ -237,6 +261,16 @@ def test_shorten_handles_each_runaway() -> None:
 @pytest.mark.parametrize("work", WORK)
 def test_shorten_leaves_work_alone(work: str) -> None:
     assert shorten(WORK[work]) == WORK[work]
+
+
+@pytest.mark.parametrize("output", ["numbered list", "numbered lines", "fenced sentences", "every combination"])
+def test_shorten_leaves_an_answer_that_would_be_a_loop_in_reasoning(output: str) -> None:
+    assert shorten(OUTPUT[output]) == OUTPUT[output]
+
+
+def test_shorten_reduces_such_reasoning_if_it_was_cut() -> None:
+    text = OUTPUT["numbered lines"]
+    assert shorten(text[: cut_at("reasoning", text)]) == text.splitlines(keepends=True)[0] + NOTE
 
 
 pieces = st.sampled_from([*'a \n.7`"\\検\ud800', "\\n", "\\u68c0", "\\ud83d", "```", "{n}", "so it goes ", LINE])
