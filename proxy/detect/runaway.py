@@ -18,8 +18,9 @@ Kind = Literal["text", "reasoning", "arguments"]
 
 BLOCK = 256  # characters
 MEMORY = 32_768  # characters; words are remembered for up to twice as long
-NEW_WORD = 0.1  # the debt that a new word pays off
-NEW_PHRASING = 0.3  # and a block that joins old words in new ways, as long reasoning does
+# The debt that a new word pays off. Less in reasoning, where a loop keeps finding the odd synonym.
+NEW_WORD = {"reasoning": 0.05, "text": 0.1, "arguments": 0.1}
+NEW_PHRASING = 0.3  # paid by a block that joins old words in new ways, as long reasoning does
 COPIES = 5  # times that a stretch must use its average pair of words: redrafting a long passage is work
 MAX_PAIRS = 8192  # a stretch with more different pairs is no repetition
 # Lengths of stale text, in UTF-8 bytes, which follow tokens across scripts better than characters do.
@@ -143,7 +144,7 @@ class _Scan:
         search = new <= 2  # a repeat can seem to hold a new word where a long one is split
         self.period = self.exact.period(block, search)
         self.templated = bool(self.template.period("0".join(parts[::2]), search)) and self.template.matched > 2 * BLOCK
-        paid = 0 if self.period else new * NEW_WORD + (3 * new_pairs > len(said) + 8) * NEW_PHRASING
+        paid = 0 if self.period else new * NEW_WORD[self.kind] + (3 * new_pairs > len(said) + 8) * NEW_PHRASING
         size = len(block.encode(errors="replace"))
         if paid < self.debt + size / TALK:
             self.debt = min(self.debt + size / self.patience(text, words, steps, new_numbers > 0) - paid, 1)

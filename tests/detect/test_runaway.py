@@ -161,6 +161,10 @@ def test_long_reasoning_in_few_words_passes_and_does_not_delay_the_cut(loop: str
     assert 27_000 < at < 30_000
 
 
+def test_the_odd_new_word_does_not_save_looping_reasoning() -> None:
+    assert cut_at("reasoning", rows(25, lambda _, rng: f"{LINE * 6}It is {name(rng)}.\n")) is not None
+
+
 @pytest.mark.parametrize("sentences", [20, 100, 400])
 def test_a_long_passage_is_cut_after_a_few_copies(sentences: int) -> None:
     passage = essay(sentences)
