@@ -68,17 +68,24 @@ SIDE_REQUESTS = (
 )
 
 # Regular expressions for the parts of a result that change though nothing happened.
+# Each starts with a literal, which makes the search fast.
 VOLATILE = (
-    r"^Chunk ID: \w+$",  # Codex
-    r"^Wall time: [\d.]+ seconds$",
-    r"^Process Group PGID: \S+$",  # Qwen Code
-    r"\[Tool loop warning: [^\]\n]{0,500}\]",  # Hermes
+    r"Chunk ID: \w+",  # Codex
+    r"Wall time: [\d.]+ seconds",
+    r"Original token count: \d+",
+    r"Process Group PGID: \S+",  # Qwen Code
+    r"\[Tool loop warning: [^\]\n]{0,1000}\]",  # Hermes
+    r"Full output(?: saved to)?: \S+",  # opencode, pi
+    r"<system-reminder>[^<]{0,2000}</system-reminder>",  # Claude Code
+    r"\[loopbreak\] .*",  # our own notes
+    r"/tmp/(?:tmp\.?\w{6,10}|pytest-of-\w{1,40}/pytest-\d+)",
 )
 
-# What a harness puts in place of a result that it pruned. The real result is unknown.
+# How the text begins that a harness puts in place of a pruned result. The real result is unknown.
 CLEARED_RESULTS = (
     "[Old tool result content cleared]",
     "[Old tool output cleared to save context space]",
+    "[Duplicate tool output",
     "[cleared]",
 )
 

@@ -1,91 +1,62 @@
-"""Tells loops from work: events in, verdict out. It knows no wire format and keeps no state."""
+"""Tells loops from work: events in, verdict out. It knows no wire format, and its caches never change a verdict.
 
-from collections import Counter
+noise, calls, results   what a call and its result are, without what changes by itself
+prints                  both together, cached
+trail                   what each step brought: the definition of progress
+rules/                  when there has been too little of it, and which calls would continue the loop
+"""
+
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from hashlib import blake2b
 
-import orjson
-
-from proxy.conversation import Call, Event, Step, Turn
+from proxy.conversation import Call, Event, Step
+from proxy.detect.assessment import Assessment
+from proxy.detect.noise import clip
+from proxy.detect.prints import call_print, lens_of, step_print
+from proxy.detect.trail import LOOK_BACK, NEW, Trail, prompts_before
 from proxy.detect.verdict import Verdict
-from proxy.harnesses import CLEARED_RESULTS
 from proxy.policy import Policy
 
 __all__ = ["Assessment", "Mark", "Verdict", "assess", "call_key", "clip", "last_progress", "marks", "step_key"]
 
 
-def _digest(text: str) -> str:
-    return blake2b(text.encode(errors="surrogatepass"), digest_size=8).hexdigest()
-
-
-def clip(text: str) -> str:
-    return text if len(text) <= 4096 else f"{text[:2500]}\n[clipped {_digest(text)}]\n{text[-1400:]}"
-
-
 def call_key(call: Call, policy: Policy) -> Hashable:
-    try:
-        arguments = orjson.dumps(orjson.loads(call.arguments), option=orjson.OPT_SORT_KEYS).decode()
-    except (ValueError, TypeError):
-        arguments = call.arguments
-    return _digest(f"{call.name} {arguments}")
+    """Equal for calls of one tool with the same significant arguments."""
+    return call_print(call, lens_of(policy)).key
 
 
 def step_key(step: Step, policy: Policy) -> Hashable | None:
-    if step.result is None or step.result in CLEARED_RESULTS:
-        return None
-    return call_key(step.call, policy), clip(step.result)
+    """Equal for the same call with the same result, noise aside. None if the result is unknown."""
+    this = step_print(step.call, step.result, lens_of(policy))
+    return this.result and (this.call.key, this.result.key)
 
 
 @dataclass(frozen=True, slots=True)
 class Mark:
     new: bool
-    like: int | None
+    like: int | None  # the index of the earlier step that it repeats
 
 
 def marks(events: Sequence[Event], policy: Policy) -> list[Mark]:
-    first: dict[Hashable, int] = {}
-    found = []
-    for index, step in enumerate(s for e in events if isinstance(e, Turn) for s in e.steps):
-        key = step_key(step, policy)
-        like = index if key is None else first.setdefault(key, index)
-        found.append(Mark(key is not None and like == index, None if like == index else like))
-    return found
+    """One mark for each step."""
+    trail = Trail(events, policy, prompts_before(events, 0))
+    return [Mark(kind in NEW, like) for kind, like in map(trail.judged, range(len(trail.steps)))]
 
 
 def last_progress(events: Sequence[Event], policy: Policy) -> int:
-    owners = [i for i, e in enumerate(events) if isinstance(e, Turn) for _ in e.steps]
-    return max((i for i, mark in zip(owners, marks(events, policy), strict=True) if mark.new), default=-1)
-
-
-class Assessment:
-    def __init__(self, flagged: list[tuple[Step, Verdict]], policy: Policy) -> None:
-        self._flagged = flagged
-        self._policy = policy
-        self.pattern = frozenset(token for _, verdict in flagged for token in verdict.pattern)
-        self.doubt = 1.0 if flagged else 0.0
-
-    def may_refuse(self, name: str, earlier: Sequence[Call]) -> bool:
-        return any(step.call.name.startswith(name) for step, _ in self._flagged)
-
-    def judge(self, call: Call, earlier: Sequence[Call]) -> Verdict | None:
-        key = call_key(call, self._policy)
-        return next((v for step, v in self._flagged if call_key(step.call, self._policy) == key), None)
-
-    def judge_text(self, text: str) -> Verdict | None:
-        return None
+    """The index of the last event that brought something new, or -1."""
+    end = len(events)
+    while end > 0:
+        # Each part is read with the one before it, so that its first steps have a past.
+        begin = max(0, end - 2 * LOOK_BACK)
+        trail = Trail(events[begin:end], policy, prompts_before(events, 0))
+        end = begin and end - LOOK_BACK
+        for at in reversed(range(len(trail.steps))):
+            if begin + trail.owners[at] >= end and trail.kind(at) in NEW:
+                return begin + trail.owners[at]
+    return -1
 
 
 def assess(events: Sequence[Event], start: int, policy: Policy, allowed: frozenset[str] = frozenset()) -> Assessment:
-    steps = [s for e in events[start:] if isinstance(e, Turn) for s in e.steps][-policy.repeat_window :]
-    keys = [step_key(step, policy) for step in steps]
-    counts = Counter(keys)
-    flagged = []
-    for call, (step, key) in {call_key(s.call, policy): (s, k) for s, k in zip(steps, keys, strict=True)}.items():
-        if policy.detector == "off" or policy.exempts(step.call.name) or str(call) in allowed:
-            continue
-        if key is not None and counts[key] >= policy.max_repeats:
-            same = tuple(s for s, k in zip(steps, keys, strict=True) if k == key)
-            reason = f"The same call returned the same result {len(same)} times."
-            flagged.append((step, Verdict("repeat", reason, same, step, frozenset({str(call)}))))
-    return Assessment(flagged, policy)
+    """What the next reply may not do. Calls count from `events[start]` on; `allowed` holds patterns to let through."""
+    return Assessment(events, start, policy, allowed)

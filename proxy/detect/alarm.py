@@ -1,0 +1,80 @@
+"""What the rules share: how much evidence each needs, and what one answers before the next call is known."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from proxy.detect.calls import CallPrint
+from proxy.detect.trail import Kind, Trail
+from proxy.detect.verdict import Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    stall: int  # steps without news
+    errors: int  # failures in a row, if they recur
+    failures: int  # failures in a row, of any kind
+    rechecks: int  # runs of one failing check with nothing changed in between
+    rounds: int  # runs of one failing check with changes in between
+    rewrites: int  # overwrites of one file in a row
+    drift: int  # runs of one call in which only numbers wander
+
+
+LIMITS = {
+    "strict": Limits(stall=5, errors=6, failures=12, rechecks=6, rounds=10, rewrites=6, drift=12),
+    "normal": Limits(stall=6, errors=8, failures=16, rechecks=8, rounds=16, rewrites=8, drift=20),
+    "lenient": Limits(stall=10, errors=12, failures=24, rechecks=12, rounds=24, rewrites=12, drift=40),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Alarm:
+    verdict: Verdict
+    # The tools that it may refuse; None for any.
+    tools: frozenset[str] | None
+    # Whether a call would continue the pattern, given the earlier calls of the same reply.
+    continues: Callable[[CallPrint, list[CallPrint]], bool]
+    # False while only several copies in one reply would go over the limit.
+    armed: bool = True
+    # Whether the call runs after all when the same reply changes something first.
+    yields: bool = True
+
+
+def verdict(rule: str, reason: str, trail: Trail, places: Iterable[int], varied: bool = False) -> Verdict:
+    """A verdict on the steps at `places`. Allowing it allows those calls, or their whole family where they vary."""
+    places = list(places)
+    pattern = set()
+    for at in places:
+        call = trail.prints[at].call
+        pattern.add(call.key)
+        if varied or trail.kind(at) in (Kind.FRUITLESS, Kind.GUESSED):
+            pattern.add(f"any {call.family}")
+    if len({trail.prints[at].call.gist for at in places}) < len({trail.prints[at].call.key for at in places}):
+        pattern |= {f"any {trail.prints[at].call.family}" for at in places}
+    steps = tuple(trail.steps[at] for at in places)
+    results = [result.same if (result := trail.prints[at].result) else at for at in places]
+    usual = max(reversed(range(len(steps))), key=lambda index: results.count(results[index]))
+    return Verdict(rule, reason, steps, steps[usual], frozenset(pattern))
+
+
+def resembles(call: CallPrint, other: CallPrint) -> bool:
+    """Whether two calls are tries at the same thing."""
+    if call.gist == other.gist:
+        return True
+    shared = len(call.words & other.words)
+    if call.family != other.family:
+        return False
+    return call.length <= 4 or 3 * shared >= len(call.words | other.words)
+
+
+def among(calls: list[CallPrint], found: Verdict, varied: list[CallPrint] | None = None) -> Alarm:
+    """An alarm for any of `calls`, and for any call that resembles one of `varied`."""
+    keys = {call.key for call in calls}
+    # One call in several spellings will come in yet another.
+    spellings = [gist for gist, _ in {(call.gist, call.key) for call in calls}]
+    gists = {gist for gist in spellings if spellings.count(gist) > 1}
+    tries = varied or []
+
+    def continues(call: CallPrint, _: list[CallPrint]) -> bool:
+        return call.key in keys or call.gist in gists or any(resembles(call, other) for other in tries)
+
+    return Alarm(found, frozenset(call.name for call in calls + tries), continues)

@@ -1,0 +1,201 @@
+"""What a call is, as far as its name and arguments show: which call, in which words, and with what kind of effect.
+
+No tool is set up by hand, so the effect is a guess from common verbs. A call that gives no hint `RUNS`, and the rules
+give it the benefit of the doubt.
+"""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from proxy.detect.noise import digest
+from proxy.policy import matches
+
+Ignored = tuple[tuple[str, tuple[str, ...]], ...]
+
+
+class Effect(Enum):
+    LOOKS = auto()
+    CHANGES = auto()
+    RUNS = auto()
+
+
+@dataclass(slots=True)
+class CallPrint:
+    name: str
+    key: str  # equal for the same tool and significant arguments
+    gist: int  # equal too when only flags, comments, punctuation or the number of copies of a phrase differ
+    family: str  # the tool, and for a shell the program
+    words: frozenset[str]
+    length: int  # in words
+    values: tuple[str, ...]  # the short ones, which a result may echo
+    effect: Effect
+    pauses: bool  # it lets time pass
+    listens: bool  # it asks a running job for more output
+    pages: bool
+    target: str  # the file or plan that it changes, if that is known
+    overwrites: bool  # it replaces the target as a whole
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+WORD = re.compile(r"[^\W_]+")
+_NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_LOOKING = _set(
+    "read get list ls search find view fetch grep glob query lookup show describe cat check status inspect extract "
+    "retrieve recall help snapshot screenshot select"
+)
+_CHANGING = _set(
+    "write edit multiedit create replace patch insert delete remove update apply append add set save move rename "
+    "send post put upload commit"
+)
+_READERS = _set(
+    "cat ls ll grep egrep rg ag find fd head tail wc sed awk nl less more tree stat file du df which type whereis "
+    "man pwd date whoami ps pgrep env printenv sort uniq cut tr diff cmp jq xxd od hexdump strings test select show "
+    "describe"
+)
+_WRITERS = _set("tee patch apply_patch mv cp rm mkdir rmdir touch chmod chown ln insert update delete create")
+_IDLE = _set("echo printf cd export set true sleep")
+_GIT_READERS = _set("status log diff show grep blame ls-files rev-parse")
+_FILE_KEYS = ("path", "file_path", "filePath", "filepath", "filename", "file", "target_file")
+_WHOLE_KEYS = _set("content contents file_text")
+_PLAN_KEYS = _set("todos plan")
+
+_QUOTED = re.compile(r"""'[^']*+'|"(?:[^"\\]|\\.)*+"?""", re.DOTALL)
+_SEGMENT = re.compile(r"""(?:[^;&|\n'"]|'[^']*+'?|"(?:[^"\\]|\\.)*+"?|(?<=>)&)++""", re.DOTALL)
+_REDIRECT = re.compile(r"(?<![-=2&>])>>?\ ?(?!/dev/null)([\w./~$'\"-]+)")
+_FLAG = re.compile(r"\s--?[A-Za-z][\w-]*")
+_IN_PLACE = re.compile(r"\s(?:-[a-zA-Z]{0,2}i|--in-place|-delete)\b")
+_HELP = re.compile(r"\s(?:--help|-h|help|--version)(?:\s|$)")
+_SLEEP = re.compile(r"(?:sleep|Sleep|timeout /t)[ (](?:-\w+ )?(?:[1-9]|0\.[5-9]|\$)")
+_PAGING = re.compile(r"offset|page|line|start|skip|cursor|from|range|limit|sed -n|tail |head ", re.IGNORECASE)
+_DELAY_KEY = re.compile(r"wait|yield|duration|delay|block", re.IGNORECASE)
+_INPUT_KEYS = ("command", "cmd", "chars", "input", "keystrokes")
+
+
+@lru_cache(maxsize=1024)
+def _verbs(name: str) -> tuple[str, ...]:
+    return tuple(word.lower() for word in _NAME_WORD.findall(name[:200]))
+
+
+def _effect_of(verbs: tuple[str, ...]) -> Effect:
+    verb = next((verb for verb in verbs if verb in _LOOKING or verb in _CHANGING), None)
+    return Effect.RUNS if verb is None else Effect.LOOKS if verb in _LOOKING else Effect.CHANGES
+
+
+def _significant(name: str, arguments: str, ignored: Ignored) -> Any:
+    try:
+        fields = orjson.loads(arguments or "{}")
+    except ValueError:
+        return arguments.strip()
+    if not isinstance(fields, dict):
+        return fields
+    dropped = next((keys for glob, keys in ignored if matches(name, glob)), None)
+    if dropped is None:
+        dropped = ("description",) if "command" in fields or "cmd" in fields else ()
+    return {key: fields[key] for key in sorted(fields) if key not in dropped}
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    try:
+        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+    except TypeError:  # nested deeper than orjson writes
+        return "[deep]"
+
+
+def _shell(command: str) -> tuple[Effect, str, str, str]:
+    """A command line's effect, its main program, the part of it that does something, and the file it overwrites."""
+    script, heredoc, body = command.partition("<<")
+    effect, program, kept, target = Effect.LOOKS, "", [], ""
+    if heredoc:
+        script += body.partition("\n")[0]
+    for segment in _SEGMENT.findall(script):
+        segment = segment.partition(" # ")[0].strip()
+        bare = _QUOTED.sub("''", segment)
+        words = [word for word in bare.split()[:8] if "=" not in word and word not in ("sudo", "xargs")]
+        first = words[0].rpartition("/")[2].lower() if words else "set"
+        redirect = _REDIRECT.search(bare)
+        if first.startswith(("#", ":")) or (first in _IDLE and not redirect):
+            if first in ("cd", "export", "set") or "|" in script:
+                kept.append(segment.removeprefix("export ") if first != "echo" or f"{segment} |" in script else "")
+            continue
+        kept.append(segment)
+        program = program or first
+        if redirect or first in _WRITERS or (first in ("sed", "perl", "find") and _IN_PLACE.search(bare)):
+            effect = Effect.CHANGES
+            if redirect and first in ("cat", "echo", "printf") and ">>" not in bare:
+                target = redirect[1].strip("'")
+        elif effect is Effect.LOOKS:
+            reads = first in _READERS or (first == "git" and not _GIT_READERS.isdisjoint(words[1:3]))
+            effect = effect if reads or _HELP.search(bare) else Effect.RUNS
+    if not program:
+        return effect, "", "", ""
+    return effect, program[:40], _FLAG.sub(" ", " ".join(sorted(kept))) + body, target if len(kept) <= 2 else ""
+
+
+def _delay(fields: dict[str, Any]) -> bool:
+    for key, value in fields.items():
+        if _DELAY_KEY.search(key) and isinstance(value, int | float):
+            return value is True or value >= (1000 if key.lower().endswith("ms") else 2)
+    return False
+
+
+def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
+    """`arguments` are clipped."""
+    value = _significant(name, arguments, ignored)
+    fields = value if isinstance(value, dict) else {"": value}
+    texts = {key: _written(inner) for key, inner in fields.items()}
+    verbs = _verbs(name)
+    effect, family, replaces = _effect_of(verbs), name, ""
+    words = WORD.findall(" ".join(texts.values()).replace("\\n", " "))
+    core = dict(texts)
+
+    where = "command" if "command" in fields else "cmd"
+    command = fields.get(where)
+    if isinstance(command, list):
+        parts = [str(part) for part in command if isinstance(part, str | int)]
+        command = parts[2] if len(parts) == 3 and parts[1] in ("-c", "-lc") else " ".join(parts)
+    path = next((texts[key] for key in _FILE_KEYS if key in texts), "")
+    action = fields.get("action") or (command if path else None)
+    if isinstance(action, str) and action.isidentifier():
+        # One tool with sub-commands, such as an editor that views and replaces.
+        verbs = _verbs(action) + verbs
+        effect, family = _effect_of(verbs), f"{name} {action[:40]}"
+    elif isinstance(command, str):
+        effect, program, core[where], replaces = _shell(command)
+        family = f"{name} {program}"
+        core = {key: text for key, text in core.items() if isinstance(fields[key], str | list)}
+    elif effect is Effect.RUNS and ("pattern" in fields or "query" in fields) and "sql" not in verbs:
+        effect = Effect.CHANGES if _effect_of(tuple(w.lower() for w in words[:1])) is Effect.CHANGES else Effect.LOOKS
+    if effect is Effect.CHANGES and path and not _WHOLE_KEYS.isdisjoint(fields):
+        partial = len(fields) > 3 or {"append", "insert", "edit"} & {*verbs, *fields, texts.get("mode")}
+        replaces = "" if partial else path
+    elif not _PLAN_KEYS.isdisjoint(fields):
+        replaces = name
+
+    silent = any(isinstance(text := fields.get(key), str) and not text.strip() for key in _INPUT_KEYS)
+    asks = "poll" in verbs or "output" in verbs or "stdin" in verbs or silent
+    sleeps = effect is not Effect.CHANGES and any(_SLEEP.search(text, 0, 300) for text in texts.values())
+    return CallPrint(
+        name=name,
+        key=digest(f"{name}\0{_written(value)}"),
+        gist=hash((name, *((key, *dict.fromkeys(WORD.findall(text))) for key, text in core.items()))),
+        family=family,
+        words=frozenset(words),
+        length=len(words),
+        values=tuple(text for text in texts.values() if 3 <= len(text) <= 200),
+        effect=effect,
+        pauses=sleeps or "sleep" in verbs or "wait" in verbs or "await" in verbs,
+        listens=asks and (_delay(fields) or not silent),
+        pages=_PAGING.search(arguments, 0, 400) is not None,
+        target=replaces or (path if effect is Effect.CHANGES else ""),
+        overwrites=bool(replaces),
+    )

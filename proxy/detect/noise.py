@@ -1,0 +1,129 @@
+"""Text without the parts that change though nothing happened: clocks, durations, random ids, retry counters.
+
+Other digits stay, since they carry progress: 40% becomes 45%, and page 7 becomes page 8. Every pattern here starts
+with a literal or a digit, or reads only the ends of a text, which keeps a 4 KB result cheap.
+"""
+
+import re
+import zlib
+from functools import lru_cache
+from hashlib import blake2b
+
+import orjson
+
+from proxy.harnesses import VOLATILE
+
+LIMIT = 4096
+# More ids or clocks than this are what the result is about, as in a listing or a log.
+FEW = 4
+_EDGE = 200
+
+_TO_LETTERS = str.maketrans("0123456789abcdef", "ghijklmnopqrstuv")
+_TOKENS = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
+_TIME = re.compile(
+    r"""[0-9](?<![\w.][0-9])(?:
+        [0-9]{3}[-/][0-9]{2}[-/][0-9]{2}[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]{1,9})?)?
+      | [0-9]?:[0-9]{2}:[0-9]{2}(?:[.,][0-9]{1,9})?
+      | (?<=1)[6-9][0-9]{8}(?:[0-9]{3}|\.[0-9]{1,9})?\b
+      | (?:[0-9]{0,3}[hm]\ ?[0-9]{1,2}){0,2}[0-9]{0,8}(?:\.[0-9]{1,20})?\ ?(?:[mnuµ]?s|secs?|(?:milli)?seconds?)\b
+    )""",
+    re.VERBOSE,
+)
+_UUID_END = re.compile(r"-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
+_RANDOM = re.compile(rb"(?:0x)?[0-9a-f]{7,}|(?=.{10})[A-Za-z]*+(?:[0-9]++[A-Za-z]++){2}.*")
+_SCORE = re.compile(r"0\.[0-9]+")
+_RANKED = ("score", "Score", "relevance", "similarity")
+_LABELLED = re.compile(
+    r"""(?<![a-z])(?:
+        ((?:(?:request|message|trace|call|run|event)?id|pid)[\\"']{0,3}[:=\ ][\ \\"'\#]{0,4})[a-z_-]{0,20}[0-9][\w-]*
+      | ((?:attempts?|retry|retries|turn|iteration|request|call|elapsed|took|duration|latency|uptime|timestamp|tokens)
+         (?:[_\ ]?(?:ms|s|seconds|time|used|left|remaining|count|number))?[\\"']{0,3}[:=\ ][\ \#]{0,2})[0-9][0-9.,]*
+      | [0-9][0-9,]{0,9}(?=\ (?:times|attempts|tokens|(?:turns|steps|calls|iterations)\ (?:left|remaining|used))\b)
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_DIGIT = re.compile("[0-9]")
+
+
+def encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
+def digest(text: str) -> str:
+    return blake2b(encoded(text), digest_size=8).hexdigest()
+
+
+def clip(text: str) -> str:
+    """At most `LIMIT` characters that stand for the text. A JSON object stays one, however it was spaced."""
+    if len(text) <= LIMIT:
+        return text
+    if text.startswith("{"):
+        try:
+            fields = orjson.loads(text)
+            text = _compact(fields)
+            if len(text) <= LIMIT:
+                return text
+            long = [key for key, value in fields.items() if isinstance(value, str) and len(value) > 400]
+            room = max(400, 3000 // max(len(long), 1))
+            if len(short := _compact(fields | {key: _cut(fields[key], room) for key in long})) <= LIMIT:
+                return short
+        except (ValueError, TypeError):
+            pass
+    return _cut(text, LIMIT - 100)
+
+
+def _compact(value: object) -> str:
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def _cut(text: str, room: int) -> str:
+    if len(text) <= room:
+        return text
+    # Cutting at line ends keeps the middle the same when a clock in the first lines grows by a digit.
+    head, tail = room * 5 // 8, len(text) - room * 3 // 8
+    head = max(text.rfind("\n", head - 120, head), 0) or head
+    tail = max(text.find("\n", tail, tail + 120), 0) or tail
+    middle = encoded(text[head:tail])
+    # One checksum in letters and one in digits: a middle in which only numbers changed changes only numbers here.
+    wording = f"{zlib.crc32(middle.translate(None, b'0123456789')):08x}".translate(_TO_LETTERS)
+    return f"{text[:head]}\n[clipped {wording} {zlib.crc32(middle):_}]\n{text[tail:]}"
+
+
+@lru_cache(maxsize=64)
+def _volatile(extra: tuple[str, ...]) -> list[re.Pattern[str]]:
+    return [re.compile(pattern, re.MULTILINE) for pattern in extra + VOLATILE]
+
+
+def quiet(text: str, extra: tuple[str, ...] = ()) -> tuple[str, int]:
+    """The text without its noise, and how many clocks and durations it had."""
+    for pattern in _volatile(extra):
+        text = pattern.sub("", text)
+    if not _DIGIT.search(text):
+        return text.strip(), 0
+    text, clocks = _TIME.subn("~", text)
+    if any(word in text for word in _RANKED) and len(_SCORE.findall(text)) > 1:
+        text = _SCORE.sub("~", text)
+    text = _without_ids(text).strip()
+    if len(text) <= 2 * _EDGE:
+        return _without_counters(text), clocks
+    return _without_counters(text[:_EDGE]) + text[_EDGE:-_EDGE] + _without_counters(text[-_EDGE:]), clocks
+
+
+def _without_ids(text: str) -> str:
+    uuids = {text[max(0, found.start() - 8) : found.end()] for found in _UUID_END.finditer(text)}
+    if len(uuids) > FEW:
+        return text
+    for uuid in sorted(uuids):
+        text = text.replace(uuid, "~")
+    mixed = [t for t in encoded(text).translate(_TOKENS).split() if len(t) > 6 and not t.isalpha() and not t.isdigit()]
+    ids = [token for token in dict.fromkeys(mixed) if _RANDOM.fullmatch(token)]
+    for token in ids if len(ids) <= FEW else ():
+        text = text.replace(token.decode(), "~")
+    return text
+
+
+def _without_counters(text: str) -> str:
+    if not _DIGIT.search(text):
+        return text
+    masked, count = _LABELLED.subn(lambda found: (found[1] or found[2] or "") + "~", text)
+    return masked if count <= FEW else text

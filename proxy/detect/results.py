@@ -1,0 +1,100 @@
+"""What a result says: which result it is, the pieces that could be news, and whether it reports a failure or a wait."""
+
+import re
+from dataclasses import dataclass
+
+from proxy.detect.calls import WORD, CallPrint, Effect
+from proxy.detect.noise import FEW, digest, encoded, quiet
+
+# Up to this length, a result is an acknowledgement, an error or an empty answer more often than content.
+SHORT = 240
+
+
+@dataclass(slots=True)
+class ResultPrint:
+    text: str  # without noise
+    key: str
+    same: int  # equal too when the lines were shuffled, or a count in a short error went up
+    shape: int  # equal too when any numbers differ
+    pieces: frozenset[int]  # its lines and records, without their numbering and without what the call itself said
+    failed: bool
+    absent: bool  # the failure is only that something is not there, which can be the answer
+    running: bool
+    ended: bool
+
+
+_EXIT = re.compile(r"(?:exit(?:ed)?[ _]?(?:with )?(?:exit )?(?:code|status)|return_?code)\W{1,4}?(-?[0-9]+)")
+_OPENING = re.compile(
+    r"(?:error|exception|failure|fatal)(?:>|\\?['\"]?: ?(?!null|none|false|0|\\?['\"]{2}|\[\])| (?:[a-z]+ing|in|:)\b)"
+    r"|^\W{0,3}(?:error|failed|invalid|unknown|cannot|could not|unable|blocked|usage:|traceback)"
+    r"|(?:success|ok)\\?['\"]: false|status\\?['\"]: \\?['\"](?:error|fail)|http(?:/1\.1)? [45][0-9][0-9]"
+)
+_ANYWHERE = re.compile(
+    r"command not found|no such file|not exist|permission denied|syntax error|timed out|connection refused"
+    r"|(?<!\b0 )\bfailed\b(?!\W{1,3}0)|not found|[a-z]error: |is_?error\\?['\"]: true|unrecognized"
+)
+_ABSENT = re.compile(r"not found|no such|not exist|\b404\b|no (?:output|match|result)")
+_RUNNING = re.compile(
+    r"\b(?:running|pending|queued|in[ _-]progress|processing|building|starting|waiting|provisioning|deploying"
+    r"|not (?:yet|ready|finished|done)|no new output)\b"
+)
+_ENDED = re.compile(r"process exited|\b(?:exited|finished|completed|killed|terminated)\b|[#$] ?$")
+_MEASURED = re.compile(r"%|[0-9] ?(?:/|of) ?[0-9]|remaining|left\b|page")
+_NUMBERING = re.compile(rb"\n[ \t]*+(?:[0-9]{1,7}(?:[\t:|]|\xe2\x86\x92|[.)] )[ \t]*+)?")
+_RECORDS = bytes.maketrans(b"{}\r", b"\n\n\n")
+
+
+def measures(text: str) -> bool:
+    """Whether the text counts towards an end."""
+    return _MEASURED.search(text.lower()) is not None
+
+
+def _failed(text: str, ends: str, call: CallPrint) -> bool:
+    code = _EXIT.search(ends) if "exit" in ends or "return" in ends else None
+    if code and code[1] not in ("0", "-1"):
+        return True
+    if call.effect is Effect.LOOKS and (len(text) > 2 * SHORT or code):
+        # Logs and source code are full of the word "error".
+        return False
+    return bool(_OPENING.search(ends, 0, 120) or _ANYWHERE.search(ends))
+
+
+def _pieces(text: str, call: CallPrint) -> frozenset[int]:
+    head = text[: 2 * SHORT]
+    for value in call.values:
+        head = head.replace(value.strip() or value, "")
+    text = head + text[2 * SHORT :]
+    if len(text) <= SHORT:
+        lines = (WORD.findall(line) for line in text.replace("\\n", "\n").split("\n"))
+        # A bare number may be the answer even if the call has it too.
+        own = {word for word in call.words if not word.isdigit() or len(word) > 1}
+        short = {hash(said) for words in lines if (said := tuple(word for word in words if word not in own))}
+        if len(short) < 3:
+            return frozenset(short)
+    data = b"\n" + encoded(text).replace(b"\\n", b"\n").translate(_RECORDS)
+    return frozenset(map(hash, _NUMBERING.split(data))) - {hash(b"")}
+
+
+def read_result(raw: str, call: CallPrint, volatile: tuple[str, ...]) -> ResultPrint:
+    """`raw` is clipped."""
+    text, clocks = quiet(raw, volatile)
+    ends = (text if len(text) <= 300 else f"{text[:150]}\n{text[-150:]}").lower()
+    data = encoded(text)
+    shape = hash(data.translate(None, b"0123456789"))
+    failed = _failed(text, ends, call)
+    pieces = _pieces(text, call)
+    if clocks > FEW and call.effect is Effect.LOOKS:
+        # Another page of a log is new even if only its times are.
+        pieces |= {hash(raw)}
+    counts_tries = failed and len(text) <= 3 * SHORT and not measures(ends)
+    return ResultPrint(
+        text=text,
+        key=digest(text),
+        same=shape if counts_tries else sum(map(hash, data.split(b"\n"))),
+        shape=shape,
+        pieces=pieces,
+        failed=failed,
+        absent=failed and (len(text) < 60 or _ABSENT.search(ends) is not None) and "command not" not in ends,
+        running=not failed and len(text) <= 2 * SHORT and _RUNNING.search(ends) is not None,
+        ended=call.listens and _ENDED.search(ends) is not None,
+    )

@@ -1,0 +1,41 @@
+"""When little of the recent work is new, more of the same work will not help.
+
+Real cycles are long and their order wobbles, so this looks for no period. It adds up the steps that brought nothing,
+and takes some off for each that did. That covers cycles, reworded searches, rereading and paging past the end alike.
+"""
+
+from collections.abc import Iterator
+
+from proxy.detect.alarm import Alarm, Limits, among, verdict
+from proxy.detect.trail import STALE, Kind, Trail
+
+_WEIGHTS = {Kind.REPEATED: 1.0, Kind.FRUITLESS: 0.75, Kind.GUESSED: 0.5, Kind.LEARNED: -1.5, Kind.ITEM: -3}
+
+
+def weigh(trail: Trail) -> tuple[float, list[tuple[int, Kind]]]:
+    """How stalled the run is, in steps, and the steps that show it."""
+    score, begin = 0.0, 0
+    for index, (_, kind) in enumerate(trail.stretch):
+        score += _WEIGHTS.get(kind, 0)
+        if score <= 0:
+            score, begin = 0, index + 1
+    return score, trail.stretch[begin:]
+
+
+def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
+    score, stretch = weigh(trail)
+    if score < limits.stall:
+        return
+    stale = [at for at, kind in stretch if kind in STALE]
+    varied = [trail.prints[at].call for at, kind in stretch if kind in (Kind.FRUITLESS, Kind.GUESSED)]
+    # Any call since the last change would bring an old result again. A long cycle's next call is one of those.
+    calls = [trail.prints[at].call for at, kind in trail.stretch if trail.prints[at].result and kind is not Kind.WAITED]
+    if begin := trail.stretch[0][0]:
+        calls.append(trail.prints[begin - 1].call)
+    if len(varied) < 3:
+        rule, what, varied = "cycle", "repeated an earlier call and got its result again", []
+        what = what if all(trail.kind(at) is Kind.REPEATED for at in stale) else "returned nothing new"
+    else:
+        rule, what = "no-progress", "returned nothing new, though the arguments varied"
+    reason = f"{len(stale)} of the last {len(stretch)} calls {what}."
+    yield among(calls, verdict(rule, reason, trail, stale), varied)

@@ -1,0 +1,152 @@
+"""A loop needs no structured call: the model writes its call as text, or says that it is done, and the harness answers.
+
+A round is a reply, with the calls that led to it, and the user message after it. Rounds that keep recurring are a
+loop if the reply holds a call or the message only urges the model on. A scheduled message is a new occasion each time.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from proxy.conversation import Call, Event, Prompt, Step
+from proxy.detect.alarm import LIMITS
+from proxy.detect.noise import clip, digest, quiet
+from proxy.detect.prints import lens_of, step_print
+from proxy.detect.said import runs_asked, said
+from proxy.detect.trail import LOOK_BACK
+from proxy.detect.verdict import Verdict
+from proxy.policy import Policy
+
+_REFUSAL = "[loopbreak] Stopped ("
+_BRIEF = 300
+_CALL = re.compile(
+    r"""```|<(?!think|reason)[a-z_|\uff5c][^\s<>]{2,40}(?:\ [^<>]{0,200})?>|\{\s{0,8}"(?:name|tool|action|function)"""
+    r"|^Action:|\[TOOL_|^\[?[\w.]{3,40}\((?:\w{1,40}=|[\"{])",
+    re.MULTILINE,
+)
+_URGING = re.compile(
+    r"\b(?:continue|carry on|go on|keep (?:going|working)|proceed|resume|try again|not (?:done|finished|complete)"
+    r"|incomplete|unfinished|still open|tool|format)\b",
+    re.IGNORECASE,
+)
+_SCHEDULED = re.compile(r"heartbeat|\bcron|schedule|periodic|hourly|daily|\btick\b|\bevery [0-9]", re.IGNORECASE)
+_CLOCK = re.compile(r"(?<![0-9:])([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?")
+_ROUND = re.compile(r"\b(?:round|step|continuation|nudge|reminder)\W{1,3}[0-9]{1,6}", re.IGNORECASE)
+_SLEEP = re.compile(r"\bsleep [1-9]")
+
+
+@dataclass(slots=True)
+class _Round:
+    step: Step  # the reply as a call, and the message after it as its result
+    reply: str
+    answer: str
+    is_call: bool
+    automatic: bool
+    worked: bool  # a call in this round was new
+
+
+def _reply(text: str) -> tuple[str, bool]:
+    """The key of a reply, and whether it holds a call. The thoughts before a call may differ each time."""
+    text = clip(text).rpartition("</think>")[2].rpartition("</thinking>")[2]
+    call = _CALL.search(text)
+    return digest(" ".join((text[call.start() :] if call else quiet(text)[0].lower()).split())), call is not None
+
+
+def _second(text: str) -> int | None:
+    clock = _CLOCK.search(text)
+    return clock and int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3] or 0)
+
+
+class Rounds:
+    def __init__(self, events: Sequence[Event], policy: Policy, allowed: frozenset[str]) -> None:
+        self._events, self._policy, self._allowed = events, policy, allowed
+
+    def _read(self, reach: int) -> tuple[list[_Round], bool]:
+        """The finished rounds, and whether the one under way made a new call."""
+        rounds: list[_Round] = []
+        seen: set[tuple[str, str]] = set()
+        lens, reply, worked = lens_of(self._policy), None, False
+        for event in self._events[-reach:]:
+            if isinstance(event, Prompt):
+                if reply is not None and not (message := said(event, self._policy)).summary:
+                    answer = digest(quiet(_ROUND.sub("", message.text), self._policy.volatile)[0])
+                    automatic = message.hidden or message.text.startswith(("[", "<"))
+                    step = Step(Call("reply", clip(reply)), result=message.text)
+                    key, is_call = _reply(reply)
+                    rounds.append(_Round(step, key, answer, is_call, automatic, worked))
+                    reply, worked = None, False
+            elif event.steps:
+                reply = None
+                for this in (step_print(step.call, step.result, lens) for step in event.steps):
+                    if this.result and (this.waits or (this.call.key, this.result.key) not in seen):
+                        seen.add((this.call.key, this.result.key))
+                        worked = True
+            elif not event.text.rstrip().rpartition("\n\n")[2].startswith(_REFUSAL):
+                reply = event.text
+        return rounds, worked
+
+    @cached_property
+    def _flagged(self) -> tuple[Verdict, set[str], bool] | None:
+        """The verdict, the replies that it is for, and whether it is for any brief reply too."""
+        policy, recent = self._policy, self._events[-LOOK_BACK:]
+        ends = sum(not isinstance(event, Prompt) and not event.steps for event in recent)
+        if ends < min(policy.max_repeats, 5):
+            return None
+        first = [event for event in self._events[:3] if isinstance(event, Prompt)]
+        most = max(policy.max_repeats, runs_asked(first, policy))
+        rounds, worked = self._read(LOOK_BACK + 2 * max(most - 5, 0) + 2 * policy.max_waits)
+        stale = [] if worked else _stale(rounds)
+        if not stale or _on_schedule(stale):
+            return None
+        if any(_SLEEP.search(one.step.call.arguments) for one in stale[-3:]):
+            most = max(most, policy.max_waits)
+        pattern = frozenset(f"answer {one.answer}" for one in stale)
+        replies = [one.reply for one in stale]
+        limit = LIMITS[policy.sensitivity].stall + 2 * max(most - 5, 0)
+        same = len(set(replies)) == 1
+        varied = len(set(replies)) > len(replies) // 2
+        if pattern <= self._allowed or len(stale) < (most - 1 if same else limit + 4 * varied):
+            return None
+        steps = tuple(one.step for one in stale)
+        reason = f"The last {len(stale)} replies brought nothing new, and each got an answer that was given before."
+        return Verdict("turns", reason, steps, steps[-1], pattern), {one.reply for one in rounds}, stale[-1].automatic
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self._flagged and self._flagged[0]
+
+    def judge(self, text: str) -> Verdict | None:
+        if self._flagged is None:
+            return None
+        found, replies, any_brief = self._flagged
+        key, is_call = _reply(text)
+        return found if key in replies or (any_brief and not is_call and len(text) <= _BRIEF) else None
+
+
+def _stale(rounds: list[_Round]) -> list[_Round]:
+    """The last rounds, as far back as each only repeated what came before."""
+    stale: list[_Round] = []
+    pairs: set[tuple[str, str]] = set()
+    answers: set[str] = set()
+    for one in rounds:
+        urged = one.automatic or _URGING.search(one.step.result or "") is not None
+        again = (one.reply, one.answer) in pairs and (one.is_call or urged)
+        idle = one.automatic and one.answer in answers and not one.is_call and len(one.step.call.arguments) <= _BRIEF
+        idle = idle and (not one.step.result or _URGING.search(one.step.result) is not None)
+        if not one.worked and (again or idle):
+            stale.append(one)
+        else:
+            stale.clear()
+        pairs.add((one.reply, one.answer))
+        answers.add(one.answer)
+    return stale
+
+
+def _on_schedule(stale: list[_Round]) -> bool:
+    if stale[-1].is_call and len(stale) > 1 and not _SCHEDULED.search(stale[-1].step.result or "", 0, 80):
+        return False
+    texts = [one.step.result or "" for one in stale[-2:]]
+    before, after = _second(texts[0]), _second(texts[-1])
+    apart = before is not None and after is not None and texts[0] != texts[-1] and not 0 < after - before < 60
+    return apart or _SCHEDULED.search(texts[-1]) is not None

@@ -1,0 +1,72 @@
+"""What a user message means to the detector: a result in disguise, a nudge, a schedule, or a request for repeats."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from proxy import prompts
+from proxy.conversation import Prompt
+from proxy.detect.noise import clip
+from proxy.policy import Policy
+
+_MOST_REPEATS = 1000
+_NUMBERS = {"six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10, "twelve": 12, "dozen": 12, "fifteen": 15}
+_NUMBERS |= {"twenty": 29, "thirty": 39, "forty": 49, "fifty": 59, "hundred": 100}
+_COUNT = "([0-9]{{1,5}}|{})".format("|".join(_NUMBERS))
+_TIMES = re.compile(
+    rf"\b{_COUNT}(?:-\w{{3,5}})?(?:(?: [a-z-]{{1,15}}){{0,2}} "
+    r"(?:times|runs|reruns|samples|rolls|trials|repetitions|iterations|rounds|readings|pings|attempts|requests)\b"
+    r"|x\b| ?[次回遍])"
+)
+# "It failed 20 times" and "never call it 20 times" ask for nothing.
+_NOT_ASKED = re.compile(r"\b(?:not|never|don't|[a-z]{2,20}(?<!e)ed|ran|fails|is|was|are|takes)\b")
+_WATCH = re.compile(
+    r"\b(?:poll|retry|monitor|watch|wait|keep (?:check|poll|retry|press|click|refresh|ping)ing)\b[^.\n]{0,80}?\buntil\b"
+    r"|\b(?:every|each) (?:[0-9]{1,4}|few|couple of) ?(?:s|secs?|seconds|mins?|minutes)\b"
+)
+_STEP_COUNTER = re.compile(r"\b(?:step|round) [0-9]{1,6}", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    text: str
+    hidden: bool
+    summary: bool
+    shown: str  # what counts as a result if the message follows one
+
+
+def said(prompt: Prompt, policy: Policy) -> Said:
+    return _said(tuple(map(clip, prompt.parts)), policy.hidden_turns, policy.summaries)
+
+
+@lru_cache(maxsize=1024)
+def _said(parts: tuple[str, ...], hidden_turns: tuple[str, ...], summaries: tuple[str, ...]) -> Said:
+    prompt, policy = Prompt(list(parts)), _policy(hidden_turns, summaries)
+    text, hidden = clip(prompts.own_text(prompt)), prompts.is_hidden(prompt, policy)
+    # A harness that cannot put a screenshot in a result sends it in a message of its own.
+    shown = "".join(part for part in parts if part.startswith(prompts.IMAGE)) if hidden else text
+    return Said(text, hidden, prompts.is_summary(prompt, policy), _STEP_COUNTER.sub("", shown))
+
+
+@lru_cache(maxsize=64)
+def _policy(hidden_turns: tuple[str, ...], summaries: tuple[str, ...]) -> Policy:
+    return Policy(hidden_turns=hidden_turns, summaries=summaries)
+
+
+def runs_asked(messages: Iterable[Prompt], policy: Policy) -> int:
+    """How many runs of one call these messages ask for, or 0."""
+    texts = [message.text for prompt in messages if not (message := said(prompt, policy)).hidden]
+    asked = [_asked(text) for text in texts]
+    return max((max(count, policy.max_waits * watches) for count, watches in asked), default=0)
+
+
+@lru_cache(maxsize=256)
+def _asked(text: str) -> tuple[int, bool]:
+    text, most = text.lower(), 0
+    for found in _TIMES.finditer(text):
+        clause = re.split(r"[.!?\n;:,]\s|\band\b|\bso\b", text[max(0, found.start() - 60) : found.start()])[-1]
+        if not _NOT_ASKED.search(" ".join(clause.split()[:3])):
+            most = max(most, _NUMBERS.get(found[1]) or int(found[1]))
+    # One more, for a trial run.
+    return min(most + 1, _MOST_REPEATS) if most else 0, _WATCH.search(text) is not None
