@@ -10,6 +10,7 @@ IMAGE = "[image "
 # How far from either end of a message the mark of a summary may stand.
 _EDGE = 400
 _WRAPPER = re.compile("<({})>".format("|".join(map(re.escape, harnesses.WRAPPERS))))
+_COMMAND = re.compile(r"loopbreak[ \t]+(allow|off|on)", re.IGNORECASE)
 # An unknown harness's summary opens by saying that it is one. A person who asks for a summary does not match.
 _ANY_SUMMARY = re.compile(
     r"(?:earlier|previous|prior|older) (?:messages|conversation|context|history|turns) "
@@ -53,6 +54,16 @@ def is_hidden(prompt: Prompt, policy: Policy) -> bool:
     worded = [part for part in parts if not part.startswith(IMAGE)] or parts
     openings = harnesses.HIDDEN_TURNS + policy.hidden_turns
     return all(part.startswith(openings) or _is_summary(part, policy) for part in worded)
+
+
+def command_of(prompt: Prompt, policy: Policy) -> str | None:
+    """`allow`, `off` or `on`, if the message says `loopbreak` and that word, and nothing else."""
+    if not policy.chat_commands:
+        return None
+    # After a compaction, some harnesses put the summary and the person's next words into one message.
+    said = [part for part in _own_parts(prompt) if not _is_summary(part, policy)]
+    match = _COMMAND.fullmatch(said[0]) if len(said) == 1 else None
+    return match[1].lower() if match else None
 
 
 def is_side_request(conversation: Conversation, policy: Policy) -> bool:

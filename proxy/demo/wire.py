@@ -57,7 +57,7 @@ def chat_whole(reply: Reply, model: str) -> Json:
 
 
 def chat_stream(reply: Reply, model: str) -> Iterator[bytes]:
-    head = chat_whole(reply, model) | {"object": "chat.completion.chunk"}
+    head: Json = chat_whole(reply, model) | {"object": "chat.completion.chunk"}
     usage, (choice,) = head.pop("usage"), head.pop("choices")
 
     def chunk(finish: str | None = None, **delta: Any) -> bytes:

@@ -6,6 +6,8 @@ from proxy.dialects.ollama import OLLAMA
 from proxy.dialects.protocol import Dialect
 from proxy.dialects.responses import RESPONSES
 
+__all__ = ["BY_NAME", "CHAT", "for_path"]
+
 BY_NAME = {dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES, OLLAMA)}
 
 

@@ -135,6 +135,7 @@ class Dialect:
     stream: type[Reply]
     whole: type[Reply]
     streams_by_default: bool = False
+    chains: bool = False  # whether a request may name the previous reply in place of the history
 
     def reply(self, request: Json) -> Reply:
         """A reply of the kind that the request asks for."""

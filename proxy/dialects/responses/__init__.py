@@ -14,4 +14,5 @@ RESPONSES = Dialect(
     error=error,
     stream=reply.ResponsesStream,
     whole=reply.ResponsesWhole,
+    chains=True,
 )

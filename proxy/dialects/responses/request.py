@@ -77,7 +77,7 @@ def follow_up(body: Json, turn: Turn, note: str) -> Json:
         for call in calls
     ]
     answers = [{"type": "function_call_output", "call_id": call.id, "output": note} for call in calls]
-    told = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": note}]}
+    told: Json = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": note}]}
     return body | {"input": [*_items(body), *added, *(answers or [told])]}
 
 

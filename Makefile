@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN = .venv/bin
+READY = .venv/.ready
+
+.PHONY: demo run test lint test-real test-harnesses bench pins
+
+$(READY): pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	touch $@
+
+demo: $(READY)
+	$(BIN)/loopbreak demo $(ARGS)
+
+run: $(READY)
+	$(BIN)/loopbreak serve $(if $(UPSTREAM),--upstream '$(UPSTREAM)') $(ARGS)
+
+test: $(READY)
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-real: $(READY)
+	$(BIN)/python -m tests.real $(ARGS)
+
+test-harnesses: $(READY)
+	$(BIN)/python -m tests.harnesses $(ARGS)
+
+bench: $(READY)
+	$(BIN)/python -m bench.speed $(ARGS)
+
+# Needs uv. Pins for every platform, from the ranges in pyproject.toml.
+PIN = uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
+pins:
+	$(PIN) --extra redis -o requirements.txt
+	$(PIN) --extra dev -c requirements.txt -o requirements-dev.txt

@@ -1,0 +1,49 @@
+"""`mode: recover`: what to ask the model in place of stopping."""
+
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from proxy.breaker import nudges
+from proxy.conversation import Step, Turn
+from proxy.detect import caps, clip
+from proxy.detect.runaway import shorten
+from proxy.detect.verdict import Verdict
+from proxy.dialects.protocol import Dialect, Json
+from proxy.policy import Policy
+
+_TOOL_KEYS = ("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call")
+_MOST_CALLS = 8
+
+
+@dataclass(frozen=True)
+class Rung:
+    attempt: int
+    salvage: bool = False  # the last ask: no tools, and only for the findings so far
+
+
+def ladder(verdict: Verdict, policy: Policy, spent: int, *, salvage: bool) -> Iterator[Rung]:
+    """`spent` counts this conversation's earlier recoveries."""
+    # Past a cap every call is refused, so there is nothing to try.
+    worth_trying = verdict.rule not in caps.RULES and spent < policy.recover.per_conversation
+    tries = policy.recover.tries if worth_trying else 0
+    yield from (Rung(attempt) for attempt in range(1, tries + 1))
+    if salvage:
+        yield Rung(tries + 1, salvage=True)
+
+
+def ask_again(dialect: Dialect, body: Json, refused: Turn, verdict: Verdict, rung: Rung) -> Json:
+    """The note is the refused call's result: a user or system message there breaks templates and their caches."""
+    steps, text = with_ids(refused).steps[:_MOST_CALLS], clip(shorten(refused.text))
+    turn = Turn(text if steps or text.strip() else "\u2026", steps)
+    if rung.salvage:
+        asked = dialect.follow_up(body, turn, nudges.SALVAGE)
+        return {key: value for key, value in asked.items() if key not in _TOOL_KEYS}
+    runaway = verdict.rule == "runaway"
+    return dialect.follow_up(body, turn, nudges.RUNAWAY if runaway else nudges.nudge(verdict.reason, rung.attempt))
+
+
+def with_ids(turn: Turn) -> Turn:
+    # Some templates insist on ids of nine letters and digits.
+    calls = [replace(step.call, id=step.call.id or secrets.token_hex(5)[:9]) for step in turn.steps]
+    return replace(turn, steps=[Step(call) for call in calls])

@@ -1,0 +1,215 @@
+"""Follows one reply of the model's piece by piece, and says which calls are held, dropped or free to go."""
+
+from collections import Counter, deque
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import orjson
+
+from proxy import detect
+from proxy.breaker.guard import Guard, Prose
+from proxy.conversation import Call, Step, Turn
+from proxy.detect.runaway import Watcher
+from proxy.detect.verdict import Verdict
+from proxy.dialects.protocol import CallPart, Text
+
+# A model that goes on making calls that are all dropped only holds the GPU.
+_MOST_DROPPED = 100
+# How many earlier calls of the reply a new one is compared with, to see if it may be a copy.
+_MOST_TWINS = 32
+# Calls may overlap, but not more than this many: an older one has ended, even if its arguments are broken.
+_MOST_OPEN = 16
+
+
+@dataclass(slots=True)
+class _Arriving:
+    number: int
+    twins: list[Call]  # earlier calls that this one may yet turn out to be a copy of
+    watcher: Watcher | None
+    call: Call = field(default_factory=lambda: Call("", ""))  # its arguments are joined when it is complete
+    fragments: list[str] = field(default_factory=list)
+    length: int = 0
+    risky: bool = True  # whether the rules could refuse a call of this name
+    complete: bool = False
+
+    def looks_whole(self) -> bool:
+        if not self.call.name or not self.fragments or not self.fragments[-1].rstrip().endswith("}"):
+            return False
+        try:
+            orjson.loads("".join(self.fragments))
+        except orjson.JSONDecodeError:
+            return False
+        return True
+
+
+class Referee:
+    """`held` and `dropped` hold call numbers. The referees of a reply's several choices share them."""
+
+    def __init__(self, guard: Guard, held: set[int], dropped: set[int], *, may_cut: bool = True) -> None:
+        self.guard, self.held, self.dropped = guard, held, dropped
+        self.verdict: Verdict | None = None  # the first
+        self.cut = False  # whether the rest of the reply is unwanted
+        self.refuses_all: Verdict | None = None
+        self._may_cut = may_cut
+        self._calls: dict[int, _Arriving] = {}
+        self._last: _Arriving | None = None
+        self._recent: deque[_Arriving] = deque(maxlen=_MOST_TWINS)
+        self._passed: list[Call] = []  # complete, and not dropped
+        self._counts: Counter[Hashable] = Counter()
+        self._copied: set[str] = set()  # the names of calls that have a copy
+        self._copies: list[int] = []  # complete, and held until it is clear whether they are a handful
+        self._text: list[str] = []
+        self._watchers: dict[bool, Watcher | None] = {}
+        self._finished = False
+
+    def hear_text(self, text: Text) -> None:
+        if self.cut:
+            return
+        if not text.reasoning:
+            self._text.append(text.fragment)
+        if self._last and not text.fragment.isspace():
+            self._move_on()
+            self._release_copies()
+        if text.reasoning not in self._watchers:
+            self._watchers[text.reasoning] = self._watcher("reasoning" if text.reasoning else "text")
+        if (watcher := self._watchers[text.reasoning]) and (verdict := watcher.feed(text.fragment)):
+            self.stop(verdict)
+
+    def hear_call(self, part: CallPart) -> None:
+        if (arriving := self._calls.get(part.number)) is None:
+            self._move_on()
+            arriving = self._begin(part.number)
+        if arriving.complete:
+            return
+        self._last = arriving
+        arriving.call.id += part.id
+        arriving.call.name += part.name
+        if part.number in self.held:
+            self._consider(arriving, part)
+        if part.arguments:
+            arriving.fragments.append(part.arguments)
+            arriving.length += len(part.arguments)
+            if arriving.watcher and not self.cut and (verdict := arriving.watcher.feed(part.arguments)):
+                self._drop(arriving, verdict)
+                self.stop(verdict)
+
+    def finish(self) -> None:
+        """The model has no more to say."""
+        if self._finished:
+            return
+        self._finished = True
+        for arriving in self._calls.values():
+            self._settle(arriving)
+        self._release_copies()
+        if not self._calls and not self.verdict:
+            self.verdict = self.guard.judge_text("".join(self._text))
+
+    def stop(self, verdict: Verdict) -> None:
+        """Want no more of the reply, and drop what is still held or unfinished."""
+        self.verdict = verdict if verdict.rule != "copies" else self.verdict or verdict
+        self.cut = True
+        for arriving in self._calls.values():
+            if arriving.number in self.held or not (arriving.complete or arriving.looks_whole()):
+                self._drop(arriving, verdict)
+
+    @property
+    def has_whole_calls(self) -> bool:
+        return all(arriving.complete or arriving.looks_whole() for arriving in self._calls.values())
+
+    def calls(self, *, dropped: bool | None = None) -> list[Call]:
+        """Those that were dropped, those that were not, or all."""
+        return [_joined(call) for n, call in self._calls.items() if dropped in (None, n in self.dropped)]
+
+    def turn(self, *, dropped: bool | None = None) -> Turn:
+        return Turn("".join(self._text), [Step(call) for call in self.calls(dropped=dropped)])
+
+    def _watcher(self, kind: Prose) -> Watcher | None:
+        return self.guard.watcher(kind) if self._may_cut else None
+
+    def _begin(self, number: int) -> _Arriving:
+        if len(self._recent) >= _MOST_OPEN:
+            self._settle(self._recent[-_MOST_OPEN])
+        twins = [_joined(earlier) for earlier in self._recent]
+        arriving = self._calls[number] = _Arriving(number, twins, self._watcher("arguments"))
+        self._recent.append(arriving)
+        self.held.add(number)
+        if self.cut or self.refuses_all:
+            self.dropped.add(number)
+            self.held.discard(number)
+            self.verdict = self.verdict or self.refuses_all
+            self.cut |= len(self.dropped) > _MOST_DROPPED and self._may_cut
+        return arriving
+
+    def _consider(self, arriving: _Arriving, part: CallPart) -> None:
+        """Let a call go as soon as it is clear that nothing could refuse it."""
+        name = arriving.call.name
+        if part.name or not arriving.length:
+            arriving.risky = name in self._copied or self.guard.may_refuse(name, self._earlier(arriving))
+        arriving.twins = [
+            twin
+            for twin in arriving.twins
+            if twin.name.startswith(name) and twin.arguments.startswith(part.arguments, arriving.length)
+        ]
+        if not arriving.risky and not arriving.twins:
+            self.held.discard(arriving.number)
+            self._release_copies()
+
+    def _earlier(self, arriving: _Arriving) -> list[Call]:
+        # Calls that overlap, or whose arguments are broken, are not settled yet. They count all the same.
+        unsettled = [_joined(a) for a in self._recent if not a.complete and a.number < arriving.number]
+        return self._passed + unsettled if unsettled else self._passed
+
+    def _move_on(self) -> None:
+        """No event ends a call. One whose arguments are whole has ended when something else begins."""
+        last, self._last = self._last, None
+        if last and not last.complete and last.looks_whole():
+            self._settle(last)
+
+    def _settle(self, arriving: _Arriving) -> None:
+        if arriving.complete or arriving.number in self.dropped:
+            return
+        call, policy = _joined(arriving), self.guard.policy
+        held = arriving.number in self.held
+        arriving.complete = True
+        key = self._copy_key(call)
+        copies = self._counts[key] = self._counts[key] + (key is not None)
+        if held and copies > policy.max_copies:
+            verdict = Verdict("copies", f"The reply made the same call more than {policy.max_copies} times.")
+            self._drop(arriving, verdict)
+            if self._may_cut:
+                self.stop(verdict)
+        elif held and (refused := self.guard.judge(call, self._earlier(arriving))):
+            self._drop(arriving, refused)
+            self.cut |= len(self.dropped) > _MOST_DROPPED and self._may_cut
+        else:
+            self._passed.append(call)
+            if copies > 1:
+                self._copied.add(call.name)
+            if held and copies > 1:
+                self._copies.append(arriving.number)
+            elif held:
+                self.held.discard(arriving.number)
+                self._release_copies()
+
+    def _copy_key(self, call: Call) -> Hashable | None:
+        guard = self.guard
+        alone = self._finished and len(self._calls) == 1
+        if alone or not guard.active or not guard.policy.runaway or "runaway" in guard.allowed:
+            return None
+        return None if guard.policy.exempts(call.name) else detect.call_key(call, guard.policy)
+
+    def _release_copies(self) -> None:
+        self.held.difference_update(self._copies)
+        self._copies.clear()
+
+    def _drop(self, arriving: _Arriving, verdict: Verdict) -> None:
+        self.verdict = self.verdict or verdict
+        self.held.discard(arriving.number)
+        self.dropped.add(arriving.number)
+        arriving.complete = True
+
+
+def _joined(arriving: _Arriving) -> Call:
+    if len(arriving.call.arguments) < arriving.length:
+        arriving.call.arguments = "".join(arriving.fragments)
+    return arriving.call

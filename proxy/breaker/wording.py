@@ -1,0 +1,55 @@
+"""What we say in a conversation. Histories store these texts, so how they begin is a stored format."""
+
+import re
+from collections.abc import Sequence
+
+from proxy.conversation import Call, Turn
+from proxy.detect.verdict import Verdict
+from proxy.policy import Policy
+from proxy.text import quoted
+
+CODE = "loop_capped"
+ASKED_AGAIN = "[loopbreak] The reply was repeating itself, so it was cut and the model was asked again."
+UNVERIFIED = "[loopbreak] The model is stuck. These are its findings so far, unverified:"
+# Added to a person's command on its way upstream, as a model makes little of the bare words.
+COMMANDED = "[loopbreak] That message was for the loop guard, which has acted on it. Go on with the task."
+
+_STOPPED = "[loopbreak] Stopped ("
+_REFUSAL = re.compile(r"\[loopbreak\] Stopped \(([^()\n]{1,60})\):")
+
+
+def refusal(verdict: Verdict, call: Call | None, policy: Policy) -> str:
+    """One paragraph: what happened, the evidence, and how to go on."""
+    parts = [f"{_STOPPED}{verdict.rule}):", verdict.reason]
+    if call:
+        parts.append(f"Not run: {_call(call)}.")
+    if verdict.example and (result := verdict.example.result) is not None:
+        parts.append(f"It kept returning {quoted(result, 200) if result.strip() else 'nothing'}.")
+    if verdict.rule == "lifetime_cap":
+        parts.append("To go on, start a new conversation.")
+    else:
+        parts.append("To go on, send a message that says what to try next.")
+    if policy.chat_commands:
+        parts.append("If this is no loop, send just `loopbreak allow`.")
+    return " ".join(parts)
+
+
+def refusal_in(turn: Turn) -> tuple[str, str] | None:
+    """The rule and the whole paragraph, if the turn is a refusal."""
+    if turn.steps or _STOPPED not in turn.text:
+        return None
+    paragraph = turn.text.strip().replace("\r\n", "\n").rpartition("\n\n")[2].lstrip()
+    match = _REFUSAL.match(paragraph)
+    return (match[1], paragraph) if match else None
+
+
+def dropped(verdict: Verdict, calls: Sequence[Call]) -> str:
+    """For a reply whose other calls are delivered."""
+    named = list(dict.fromkeys(map(_call, calls)))
+    more = f" and {len(named) - 3} more" if len(named) > 3 else ""
+    what = f"Dropped {', '.join(named[:3])}{more}" if named else "Cut the rest of this reply"
+    return f"[loopbreak] {what} ({verdict.rule}): {verdict.reason}"
+
+
+def _call(call: Call) -> str:
+    return quoted(f"{call.name[:80]} {call.arguments[:2000]}", 200)

@@ -1,0 +1,33 @@
+"""The smallest agent: it runs whatever the model calls, until the model answers in words."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from openai import AsyncOpenAI
+
+Shell = Callable[[str], str]
+_TOOLS: Any = [
+    {
+        "type": "function",
+        "function": {
+            "name": "bash",
+            "description": "Run a shell command.",
+            "parameters": {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
+        },
+    }
+]
+
+
+async def work(client: AsyncOpenAI, model: str, messages: list[Any], shell: Shell, patience: int) -> str | None:
+    """Adds to `messages`. Returns the model's answer, or None if it still calls tools after `patience` steps."""
+    for _ in range(patience):
+        async with client.chat.completions.stream(model=model, messages=messages, tools=_TOOLS) as stream:
+            message = (await stream.get_final_completion()).choices[0].message
+        messages.append(message.model_dump(include={"role", "content", "tool_calls"}, exclude_none=True))
+        if not message.tool_calls:
+            return message.content or ""
+        for call in message.tool_calls:
+            result = shell(json.loads(call.function.arguments)["command"])
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+    return None

@@ -1,0 +1,123 @@
+"""Loads the settings, and says in one line what is wrong with them."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from pydantic_settings import EnvSettingsSource, SettingsError
+
+from proxy.policy import Policy
+from proxy.settings import Settings, laid_over
+from proxy.text import one_line
+
+_MOST_BYTES = 1 << 20
+_SECRET = ("admin_token", "api_key", "memory", "webhook", "upstream", "url")
+
+
+class BadSettings(Exception):
+    pass
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        # PyYAML would let the second of two equal keys silently replace the first.
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        # A section with every line commented out is no setting.
+        return {str(key): value for key, value in super().construct_mapping(node, deep).items() if value is not None}
+
+
+def load(config: Path | None, flags: Mapping[str, Any] | None = None) -> Settings:
+    from_flags = {key: value for key, value in (flags or {}).items() if value is not None}
+    from_file = _read(config) if config else {}
+    try:
+        from_variables = EnvSettingsSource(Settings)()
+        return Settings(**laid_over(laid_over(from_file, from_variables), from_flags))
+    except SettingsError as error:
+        raise BadSettings(f"a LOOPBREAK_ variable: {error}: write a list or a mapping as JSON") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        path = [str(key) for key in problem["loc"] if key != "[key]"]
+        variable = "LOOPBREAK_" + "__".join(path).upper()
+        if path[0] in from_flags:
+            where = f"--{path[0]}"
+        elif named := [name for name in os.environ if f"{variable}__".startswith(f"{name.upper()}__")]:
+            where = named[0]
+        else:
+            where = f"{config}: {'.'.join(path)}"
+        raise BadSettings(one_line(f"{where}: {_advice(problem, path)}", 500)) from None
+
+
+def _read(config: Path) -> dict[str, Any]:
+    try:
+        with config.open("rb") as file:
+            raw = file.read(_MOST_BYTES + 1)
+        if len(raw) > _MOST_BYTES:
+            raise BadSettings(f"{config}: is larger than 1 MB, so it can hardly be the settings")
+        data = yaml.load(raw, _Loader)
+    except OSError as error:
+        raise BadSettings(f"{config}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = ': put a glob in quotes, as in "*qwen*"' if "alias" in f"{error.context} {error.problem}" else ""
+        hint = ": indent with spaces" if "'\\t'" in str(error.problem) else hint
+        raise BadSettings(one_line(f"{config}{line}: {error.problem}{hint}", 500)) from None
+    except yaml.reader.ReaderError as error:
+        raise BadSettings(f"{config}: byte {error.position}: {error.reason}: save the file as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise BadSettings(one_line(f"{config}: {error}", 500)) from None
+    if not isinstance(data, dict | None):
+        raise BadSettings(f"{config}: write settings as `key: value` lines, as in config.example.yaml")
+    return data or {}
+
+
+def _advice(problem: ErrorDetails, path: Sequence[str]) -> str:
+    if problem["type"] == "extra_forbidden":
+        return f"unknown setting; {_likely(path)}"
+    advice = problem["msg"].removeprefix("Value error, ").replace("Input should be", "should be")
+    if problem["type"] == "tuple_type":
+        advice = "should be a list, such as [one, two]"
+    elif problem["type"] in ("model_type", "dict_type"):
+        advice = "should be a mapping of `key: value` lines"
+    elif problem["type"] == "missing":
+        return "is required"
+    return advice if path[-1] in _SECRET else f"{advice} (got {one_line(repr(problem['input']), 60)})"
+
+
+def _likely(path: Sequence[str]) -> str:
+    siblings = list(_section(path[:-1]).model_fields)
+    if path[-1] in Policy.model_fields and "policy" in siblings:
+        return "it belongs under policy"
+    if close := get_close_matches(path[-1].lower().replace("-", "_"), siblings, n=1):
+        return f"did you mean {close[0]}?"
+    if path[-1] in Settings.model_fields:
+        return "it belongs at the top level"
+    return f"known here: {', '.join(siblings)}"
+
+
+def _section(path: Sequence[str]) -> type[BaseModel]:
+    """The model that validates the mapping at `path`."""
+    model: type[BaseModel] = Settings
+    keys = iter(path)
+    for key in keys:
+        annotation = model.model_fields[key].annotation
+        if get_origin(annotation) is dict:
+            next(keys, None)
+        model = next(_models_in(annotation))
+    return model
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for inner in get_args(annotation):
+        yield from _models_in(inner)

@@ -1,0 +1,83 @@
+"""What links one request to the next: keys made from a session id, call ids and content."""
+
+import heapq
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+
+from proxy import prompts
+from proxy.conversation import Conversation, Prompt, Turn
+from proxy.dialects.protocol import Json
+from proxy.policy import Policy
+from proxy.text import digest
+
+_LONG_LINE = 40
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who asks, as far as the request's headers and route say."""
+
+    scope: str  # a digest of the API key and the profile: memory is never shared across scopes
+    api: str = ""
+    model: str = ""
+    harness: str = ""
+    profile: str = ""
+    session: str = ""
+    parent_session: str = ""
+
+
+def signature(turn: Turn) -> str:
+    """What stays the same when a harness sends a turn back. Arguments and white space do not."""
+    if turn.steps:
+        return " ".join(f"{step.call.name}#{step.call.id}" for step in turn.steps[:4])
+    return "".join(turn.text[-400:].split())[-100:]
+
+
+class Landmarks:
+    def __init__(self, caller: Caller, body: Json, conversation: Conversation, policy: Policy) -> None:
+        self.caller, self.conversation, self.policy = caller, conversation, policy
+        self.has_tools = bool(body.get("tools") or body.get("functions"))
+        events = conversation.events
+        # The prompts before the first turn, and that turn, stay as they are until a compaction.
+        self.prompts = [e for e in takewhile(lambda e: isinstance(e, Prompt), events) if isinstance(e, Prompt)]
+        self.head = digest(*map(prompts.own_text, self.prompts))
+        first = events[len(self.prompts)] if len(events) > len(self.prompts) else None
+        self.first = signature(first) if isinstance(first, Turn) else ""
+        self.has_turns = first is not None
+
+    def key(self, kind: str, *parts: str) -> str:
+        return f"{kind}:{digest(self.caller.scope, self.caller.session, *parts)}"
+
+    def segment(self, first: str) -> str:
+        return self.key("segment", self.head, first)
+
+    def calls(self, turn: Turn) -> list[str]:
+        return [self.key("call", signature(turn))] if turn.steps and turn.steps[0].call.id else []
+
+    def lines(self, text: str, most: int) -> list[str]:
+        """A summary is written by one request and quoted in the next, so its longest lines link the two."""
+        lines = {line for raw in text.splitlines() if len(line := raw.strip()) >= _LONG_LINE}
+        return [self.key("line", line) for line in heapq.nlargest(most, lines, key=lambda line: (len(line), line))]
+
+    @cached_property
+    def spoken(self) -> list[Prompt]:
+        """The opening prompts that a person may have written."""
+        return [prompt for prompt in self.prompts if not prompts.is_hidden(prompt, self.policy)]
+
+    @cached_property
+    def opening(self) -> str:
+        return digest(prompts.own_text(self.spoken[0])) if self.spoken else ""
+
+    @cached_property
+    def summary_at(self) -> int | None:
+        found = (at for at, prompt in enumerate(self.prompts) if prompts.is_summary(prompt, self.policy))
+        return max(found, default=None)
+
+    def names(self) -> list[str]:
+        """Keys that several conversations may claim, the most telling first. One that two have claimed is void."""
+        keys = [self.key("opening", self.opening)] if self.opening else []
+        if self.caller.session:
+            # Titles, summaries and sub-agents may share a session id, but have other instructions or no tools.
+            keys.append(self.key("role", self.conversation.system[:200], str(self.has_tools)))
+        return keys

@@ -1,0 +1,72 @@
+"""Bytes by key, in this process, bounded in size and age."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+
+# What an entry costs beyond its bytes, roughly.
+_OVERHEAD = 250
+
+
+class Store:
+    """Writes never wait. Reads are coroutines, so that a shared store can stand in."""
+
+    shared = False
+
+    def __init__(self, most_bytes: int, most_seconds: float, forgot: Callable[[], None] = lambda: None) -> None:
+        self.most_bytes = most_bytes
+        self.most_seconds = most_seconds
+        self._forgot = forgot
+        self._entries: OrderedDict[str, tuple[float, bytes]] = OrderedDict()  # the least recently used first
+        self._size = 0
+        self._lists: dict[str, OrderedDict[bytes, None]] = {}
+
+    async def get(self, *keys: str) -> list[bytes | None]:
+        self._trim()
+        return [self._touch(key) for key in keys]
+
+    def put(self, key: str, value: bytes) -> None:
+        self._remove(key)
+        self._entries[key] = (time.monotonic(), value)
+        self._size += len(value) + _OVERHEAD
+        self._trim()
+
+    def delete(self, key: str) -> None:
+        self._remove(key)
+
+    def push(self, name: str, member: bytes, keep: int) -> list[bytes]:
+        """Move a member to the front of one of a few named lists. Returns those that fell off the end."""
+        members = self._lists.setdefault(name, OrderedDict())
+        members[member] = None
+        members.move_to_end(member)
+        return [members.popitem(last=False)[0] for _ in range(len(members) - keep)]
+
+    async def members(self, name: str) -> list[bytes]:
+        """The latest first."""
+        return list(reversed(self._lists.get(name, {})))
+
+    async def flush(self) -> None:
+        """Wait, briefly, until others can read what was written."""
+
+    async def close(self) -> None:
+        pass
+
+    def _touch(self, key: str) -> bytes | None:
+        if (entry := self._entries.pop(key, None)) is None:
+            return None
+        self._entries[key] = (time.monotonic(), entry[1])
+        return entry[1]
+
+    def _remove(self, key: str) -> None:
+        if entry := self._entries.pop(key, None):
+            self._size -= len(entry[1]) + _OVERHEAD
+
+    def _trim(self) -> None:
+        expired = time.monotonic() - self.most_seconds
+        while self._entries:
+            key, (used, _) = next(iter(self._entries.items()))
+            if used > expired:
+                if self._size <= self.most_bytes:
+                    return
+                self._forgot()
+            self._remove(key)

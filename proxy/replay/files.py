@@ -1,0 +1,137 @@
+"""Reads saved conversations: JSON or JSONL, gzipped or not, each a request body or a bare list of messages."""
+
+import gzip
+import io
+import json
+import sys
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import IO, Any
+
+from proxy import dialects
+from proxy.conversation import Conversation
+from proxy.dialects.protocol import Dialect, Json
+
+MOST_CHARACTERS = 200 << 20  # in one conversation
+
+
+@dataclass
+class Saved:
+    id: Any
+    model: str
+    conversation: Conversation
+
+
+@dataclass
+class Unreadable:
+    where: str
+    why: str
+
+
+def read(name: str) -> Iterator[Saved | Unreadable]:
+    """`-` is standard input."""
+    shown = "stdin" if name == "-" else name
+    found = False
+    try:
+        with open(sys.stdin.fileno() if name == "-" else name, "rb", closefd=name != "-") as file:
+            unpacked: IO[bytes] = gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file  # type: ignore[assignment]  # noqa: SIM115
+            encoding = json.detect_encoding(unpacked.peek(4)[:4])  # type: ignore[attr-defined]
+            for where, value in _values(io.TextIOWrapper(unpacked, encoding, errors="surrogateescape"), shown):
+                found = True
+                yield from _conversations(where, value) if not isinstance(value, Unreadable) else [value]
+    except (OSError, EOFError, zlib.error, UnicodeError, OverflowError) as error:
+        yield Unreadable(shown, getattr(error, "strerror", None) or str(error))
+    else:
+        if not found:
+            yield Unreadable(shown, "is empty")
+
+
+def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(iter(lambda: text.readline(MOST_CHARACTERS), ""), 1):
+        if len(line) == MOST_CHARACTERS:
+            raise OverflowError(f"line {number} is longer than 200 MB")
+        if not line.isspace():
+            yield number, line
+
+
+def _values(text: IO[str], name: str) -> Iterator[tuple[str, Any]]:
+    lines = _lines(text)
+    if (first := next(lines, None)) is None:
+        return
+    number, line = first
+    if _opens_document(line):
+        rest = text.read(MOST_CHARACTERS)
+        if len(rest) == MOST_CHARACTERS:
+            raise OverflowError("is one document of more than 200 MB: save one conversation a line")
+        value = _parse(line + rest, name, number)
+        # A first line that was cut short looks like the start of a document, until a whole conversation follows.
+        if not isinstance(value, Unreadable) or not rest.lstrip("\r\n").startswith(('{"', "[{")):
+            yield name, value
+            return
+        lines = ((number + more, line) for more, line in _lines(io.StringIO(rest)))
+    messages = []
+    for number, line in chain([first], lines):
+        value = _parse(line, name, number)
+        if _is_message(value):
+            messages.append(value)
+        else:
+            yield f"{name}:{number}", value
+    if messages:
+        yield name, messages
+
+
+def _opens_document(line: str) -> bool:
+    return line.rstrip()[-1] in "{[,:" or line.count("{") + line.count("[") > line.count("}") + line.count("]")
+
+
+def _parse(text: str, name: str, number: int) -> Any:
+    try:
+        text.encode()
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line = number + min(error.lineno - 1, text.rstrip().count("\n"))
+        return Unreadable(f"{name}:{line}", f"not JSON: {error.msg}, column {error.colno}")
+    except UnicodeEncodeError as error:
+        return Unreadable(f"{name}:{number + text.count(chr(10), 0, error.start)}", "not UTF-8: save the file as UTF-8")
+    except (RecursionError, ValueError) as error:
+        return Unreadable(f"{name}:{number}", str(error))
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and ("role" in value or "call_id" in value) and "messages" not in value
+
+
+def _conversations(where: str, value: Any) -> Iterator[Saved | Unreadable]:
+    if isinstance(value, list) and value and not any(map(_is_message, value)):
+        for number, inner in enumerate(value, 1):
+            yield _conversation(f"{where}#{number}", inner)
+    else:
+        yield _conversation(where, value)
+
+
+def _conversation(where: str, value: Any) -> Saved | Unreadable:
+    body = value if isinstance(value, dict) else {"messages": value}
+    messages = body.get("messages", body.get("input"))
+    if isinstance(body.get("input"), str) and "messages" not in body:
+        messages = [{"role": "user", "content": messages}]
+    if not isinstance(messages, list):
+        return Unreadable(where, "not a conversation: expected a list of messages, or a request with `messages`")
+    if odd := [at for at, m in enumerate(messages) if not isinstance(m, dict) or not ("role" in m or "type" in m)]:
+        return Unreadable(where, f"message {odd[0]} is not an object with a role")
+    try:
+        dialect = _dialect_of(messages)
+        conversation = dialect.read(body | {"messages": messages, "input": messages})
+    except (AttributeError, LookupError, TypeError) as error:
+        return Unreadable(where, f"a message lacks a field, or has one of the wrong type ({error})")
+    return Saved(body.get("id", where), str(body.get("model") or ""), conversation)
+
+
+def _dialect_of(messages: list[Json]) -> Dialect:
+    """A saved history does not name its route, but only one API writes calls in each way."""
+    if any("role" not in message for message in messages):
+        return dialects.BY_NAME["responses"]
+    parts = (part for message in messages if isinstance(message.get("content"), list) for part in message["content"])
+    blocks = any(isinstance(part, dict) and part.get("type") in ("tool_use", "thinking") for part in parts)
+    return dialects.BY_NAME["messages" if blocks else "chat"]

@@ -1,0 +1,70 @@
+"""The books on one guarded request: what memory and the watchers are told. No failure here reaches the client."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+
+from proxy.breaker import recovery
+from proxy.conversation import Turn
+from proxy.detect.verdict import Verdict
+from proxy.dialects.protocol import Json
+from proxy.memory.visit import Visit
+from proxy.server.route import Route
+from proxy.watch import incidents
+
+# A conversation is listed this long after its request, so that the work is not in the first token's way.
+_ANNOUNCE_SECONDS = 0.05
+
+
+class Case:
+    def __init__(self, route: Route, visit: Visit, body: Json) -> None:
+        self.route, self.visit, self.body = route, visit, body
+        self.guard = visit.guard
+        self.reply = route.dialect.reply(body)
+        # Otherwise the reply is only read, and passes as it comes.
+        self.acts = self.guard.policy.mode != "observe" and not visit.side_request
+        # A program that asks for JSON could not parse a refusal.
+        self.errs = self.guard.policy.on_stop == "error" or route.dialect.wants_json(body)
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[None]:
+        timer = asyncio.get_running_loop().call_later(_ANNOUNCE_SECONDS, self._announce)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            self._announce()
+            with self.harmless():
+                self.visit.left(self.reply.tokens)
+
+    @contextlib.contextmanager
+    def harmless(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.route.services.reporter.failed_open("records", error)
+
+    def _announce(self) -> None:
+        with self.harmless():
+            forgot = self.route.services.metrics.forgotten
+            self.visit.announce(self.route.settings.limits.conversations, lambda: forgot.labels("conversations").inc())
+
+    async def delivered(self, turn: Turn) -> None:
+        """Called before the client has the end of `turn`, as its next request may follow at once."""
+        self._announce()
+        with self.harmless():
+            chained = self.route.dialect.chains and self.body.get("store") is not False
+            await self.visit.replied(turn, self.reply.id if chained else None)
+            await self.visit.store.flush()
+
+    async def incident(self, verdict: Verdict, action: str, refused: Turn) -> None:
+        self._announce()
+        with self.harmless():
+            if not self.visit.flag(verdict, action):
+                return
+            calls = [step.call for step in refused.steps]
+            incident = incidents.describe(self.visit.card.id, self.visit.marks.caller, verdict, action, calls)
+            await self.route.services.reporter.incident(self.route.settings, incident, lambda: self._history(refused))
+
+    def _history(self, refused: Turn) -> Json:
+        return self.route.dialect.follow_up(self.body, recovery.with_ids(refused), "[loopbreak] Not run.")

@@ -1,0 +1,34 @@
+"""Runs the proxy inside a program's own event loop, as the demo and the tests do."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Iterator
+
+import uvicorn
+
+from proxy.server.app import App
+from proxy.server.serve import configure, listen
+from proxy.settings import Settings
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # they are the host program's
+
+
+@contextlib.asynccontextmanager
+async def serving(settings: Settings) -> AsyncIterator[tuple[str, App]]:
+    """Yields the proxy's URL and its application."""
+    app, listening = App(settings), listen(settings)
+    server = _Server(configure(app, settings))
+    running = asyncio.create_task(server.serve([listening]))
+    try:
+        while not server.started:
+            if running.done():
+                raise RuntimeError("the proxy did not start") from running.exception()
+            await asyncio.sleep(0.005)
+        yield f"http://{settings.host}:{listening.getsockname()[1]}", app
+    finally:
+        server.should_exit = True
+        await running

@@ -1,0 +1,52 @@
+"""The raw ASGI handler for every path that is the upstream's."""
+
+import contextlib
+from urllib.parse import unquote
+
+from proxy import dialects
+from proxy.server.client import Client, Gone, Receive, Scope, Send
+from proxy.server.inspection import inspect
+from proxy.server.route import Route
+from proxy.server.services import Services
+from proxy.settings import MB
+from proxy.text import one_line
+
+_PROFILE = b"/_profile/"
+
+
+async def relay(services: Services, scope: Scope, receive: Receive, send: Send) -> None:
+    client, settings = Client(scope, receive, send), services.settings
+    path, profile = scope["raw_path"], None
+    if path.startswith(_PROFILE):
+        name, _, rest = path.removeprefix(_PROFILE).partition(b"/")
+        path, profile = b"/" + rest, unquote(name)
+    target = path + b"?" + scope["query_string"] if scope["query_string"] else path
+    dialect = dialects.for_path(scope["path"]) if client.method == "POST" else None
+    route = Route(services, settings, client, profile or "", target, dialect or dialects.CHAT, dialect is not None)
+    services.metrics.requests.labels(dialect.name if dialect else "other").inc()
+
+    if profile is not None and profile not in settings.profiles:
+        known = ", ".join(settings.profiles) or "none"
+        message = f"loopbreak has no profile named {one_line(profile, 80)!r}. Known profiles: {known}."
+        return await route.error(404, "unknown_profile", message)
+    with contextlib.suppress(Gone):
+        await (_inspected(route) if dialect else _plain(route))
+    return None
+
+
+async def _plain(route: Route) -> None:
+    client = route.client
+    has_body = client.header("transfer-encoding") or int(client.header("content-length") or 0)
+    body = client.upload() if has_body else await client.body(0) or b""
+    async with client.present():
+        await route.relay(body)
+
+
+async def _inspected(route: Route) -> None:
+    most = route.settings.limits.request_mb
+    if (body := await route.client.body(int(most * MB))) is None:
+        message = f"The request is larger than {most:g} MB, loopbreak's limits.request_mb."
+        return await route.error(413, "request_too_large", message)
+    async with route.client.present():
+        await inspect(route, body)
+    return None

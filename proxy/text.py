@@ -1,0 +1,25 @@
+"""Makes a model's or a client's text safe to show, and short."""
+
+import re
+from hashlib import blake2b
+
+# Chat templates and harnesses act on tags, fences and bracketed capitals, even inside a sentence.
+_MARKUP = str.maketrans("<>`", "\u2039\u203a'")
+_SPECIAL_TOKEN = re.compile(r"\[(?=/?[A-Z_]{4})")
+
+
+def one_line(text: str, limit: int) -> str:
+    """At most `limit` printable characters: no line break, terminal escape or lone surrogate."""
+    line = " ".join(text[: limit * 8].split())
+    if len(line) > limit or len(text) > limit * 8:
+        line = line[: limit - 1] + "\u2026"
+    return line if line.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in line)
+
+
+def quoted(text: str, limit: int) -> str:
+    """One line in backticks, which neither Markdown, a chat template nor a harness takes for more than text."""
+    return "`" + _SPECIAL_TOKEN.sub("(", one_line(text, limit).translate(_MARKUP)) + "`"
+
+
+def digest(*parts: str) -> str:
+    return blake2b("\0".join(parts).encode(errors="surrogatepass"), digest_size=12).hexdigest()

@@ -1,0 +1,29 @@
+"""Saves an incident's history with the refused reply, ready for `loopbreak replay`."""
+
+import os
+import re
+import secrets
+from pathlib import Path
+
+import orjson
+
+from proxy.dialects.protocol import Json
+from proxy.watch.incidents import Incident
+
+_OURS = re.compile(r"loopbreak-\d+-[0-9a-f]+\.json")
+_HISTORY = ("model", "system", "instructions", "messages", "input")
+
+
+def save(folder: Path, most_bytes: int, incident: Incident, body: Json) -> None:
+    """`body` ends in the refused reply. Only its history is kept: other fields, like headers, can hold keys."""
+    name = f"loopbreak-{re.sub(r'[^0-9]', '', incident['time'])[:17]}-{secrets.token_hex(3)}"
+    data = orjson.dumps({"id": name, "incident": incident} | {key: body[key] for key in _HISTORY if key in body})
+    if len(data) > most_bytes:
+        raise ValueError("the history is larger than limits.capture_mb")
+    folder.mkdir(parents=True, exist_ok=True)
+    with open(folder / f"{name}.json", "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        file.write(data)
+    for path in sorted((path for path in folder.iterdir() if _OURS.fullmatch(path.name)), reverse=True):
+        most_bytes -= path.stat().st_size
+        if most_bytes < 0:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,32 @@
+"""Counters for Prometheus."""
+
+from prometheus_client import CollectorRegistry, Counter, Histogram
+
+_MOST_MODELS = 50
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        self._models: set[str] = set()
+        self.requests = self._counter("requests", "Requests relayed. The API is `other` if not inspected.", "api")
+        self.stops = self._counter("stops", "Loops found.", "rule", "model", "action")
+        self.recoveries = self._counter("recoveries", "Replies that were asked for again.", "outcome")
+        self.fail_opens = self._counter("fail_opens", "Times that something passed unjudged.", "cause")
+        self.upstream_errors = self._counter("upstream_errors", "Upstream failures.", "kind")
+        self.forgotten = self._counter("forgotten", "Entries dropped to stay within a limit.", "limit")
+        self.held = Histogram(
+            "loopbreak_held_seconds",
+            "How long a reply was held back, if it was.",
+            buckets=(0.01, 0.1, 1, 10, 60, 300),
+            registry=self.registry,
+        )
+
+    def _counter(self, name: str, about: str, *labels: str) -> Counter:
+        return Counter(f"loopbreak_{name}", about, labels, registry=self.registry)
+
+    def model(self, name: str) -> str:
+        """A label for a model. Clients choose the names, so only the first few get their own."""
+        if len(self._models) < _MOST_MODELS:
+            self._models.add(name)
+        return name if name in self._models else "other"

@@ -1,0 +1,71 @@
+"""The one door through which a request reports: to the terminal, the log, the metrics and the store."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import orjson
+
+from proxy.dialects.protocol import Json
+from proxy.memory.store import Store
+from proxy.settings import MB, Settings
+from proxy.text import one_line
+from proxy.watch import capture, incidents
+from proxy.watch.incidents import Incident
+from proxy.watch.metrics import Metrics
+
+log = logging.getLogger("loopbreak")
+_MOST_SAID = 1000
+# How long a reply waits for its incident to reach the disk, so that whoever reads the refusal finds the line.
+_DISK_SECONDS = 0.5
+
+
+class Reporter:
+    def __init__(self, metrics: Metrics, store: Store) -> None:
+        self.metrics = metrics
+        self._store = store
+        self._said: set[str] = set()
+
+    def once(self, line: str, level: int = logging.INFO) -> None:
+        if line not in self._said and len(self._said) < _MOST_SAID:
+            self._said.add(line)
+            log.log(level, one_line(line, 500))
+
+    def failed_open(self, cause: str, error: BaseException | None = None) -> None:
+        self.metrics.fail_opens.labels(cause).inc()
+        # An error's own message could quote the request.
+        self.once(f"passed unjudged ({cause}){_origin(error)}", logging.WARNING)
+
+    async def incident(self, settings: Settings, incident: Incident, history: Callable[[], Json]) -> None:
+        call = "".join(f" {call['name']} {call['arguments'][:80]}" for call in incident["refused"][:1])
+        who = f"{incident['model']}, conversation {incident['conversation']}"
+        log.warning(one_line(f"{incident['action']}{call} ({incident['rule']}; {who}): {incident['reason']}", 500))
+        self.metrics.stops.labels(incident["rule"], self.metrics.model(incident["model"]), incident["action"]).inc()
+        self._store.push(incidents.INCIDENTS, orjson.dumps(incident), incidents.KEPT)
+        writes = []
+        if path := settings.incident_log:
+            writes.append(self._write(f"incident_log {path}", lambda: incidents.append(path, incident)))
+        if folder := settings.capture_dir:
+            most = int(settings.limits.capture_mb * MB)
+            writes.append(self._write(f"capture_dir {folder}", lambda: capture.save(folder, most, incident, history())))
+        if writes:
+            await asyncio.wait(writes, timeout=_DISK_SECONDS)
+
+    def _write(self, where: str, write: Callable[[], None]) -> asyncio.Future[Any]:
+        def attempt() -> None:
+            try:
+                write()
+            except Exception as error:
+                self.metrics.fail_opens.labels("disk").inc()
+                log.error(one_line(f"cannot write to {where}: {getattr(error, 'strerror', None) or error}", 500))
+
+        return asyncio.get_running_loop().run_in_executor(None, attempt)
+
+
+def _origin(error: BaseException | None) -> str:
+    if error is None or (trace := error.__traceback__) is None:
+        return ""
+    while trace.tb_next:
+        trace = trace.tb_next
+    return f": {type(error).__name__} in {trace.tb_frame.f_globals.get('__name__')}, line {trace.tb_lineno}"
