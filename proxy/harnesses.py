@@ -1,7 +1,13 @@
 """What is known about particular harnesses. Data only; the YAML extends the lists."""
 
 # Tags whose content a harness adds to a user message. What is left is the message's own text.
-WRAPPERS = ("system-reminder", "environment_details", "environment_context")
+WRAPPERS = (
+    "system-reminder",
+    "environment_details",
+    "environment_context",
+    "local-command-caveat",
+    "local-command-stdout",
+)
 
 # How the user messages that a harness writes by itself begin.
 HIDDEN_TURNS = (
@@ -59,12 +65,23 @@ SUMMARIES = (
 # How a side request (a title, a summary, memory, a suggestion) begins its last user message or its system prompt.
 SIDE_REQUESTS = (
     "You are a title generator.",  # opencode
+    "You are a context summarization agent.",
     "Managed memory has",  # Qwen Code
     "[SUGGESTION MODE:",
+    "You are the component that summarizes a conversation",
     "You are performing a CONTEXT CHECKPOINT COMPACTION.",  # Codex
+    "Generate a concise, single-line task title",
+    "CRITICAL: Respond with TEXT ONLY. Do NOT call any tools.",  # Claude Code
+    "Based on the conversation transcript above, has the following stopping condition been satisfied?",
+    "<tools-used-before-summary>",
+    "You are a context summarization assistant.",  # pi
     "Review the conversation above and",  # Hermes
     "You've reached the maximum number of tool-calling iterations allowed.",
+    "Generate a short, descriptive title (3-7 words)",
+    "You are a strict judge evaluating whether an autonomous agent",
+    "You are a summarization agent creating a context checkpoint.",
     "You are now acting as a compaction engine",  # DeepSeek Harness
+    "Create a concise title for an AI coding-assistant session",
 )
 
 # Regular expressions for the parts of a result that change though nothing happened.

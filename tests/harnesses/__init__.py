@@ -1,0 +1,1 @@
+"""Real harnesses against a scripted model, directly and through the proxy. See docs/harnesses.md."""

@@ -1,0 +1,51 @@
+"""A parent hands the task to a sub-agent, which loops."""
+
+import itertools
+
+from proxy.conversation import Prompt
+from proxy.demo.model import Asked
+from proxy.demo.wire import Reply
+from tests.harnesses.loops import MOST_IDENTICAL, REFUSAL, TASK
+from tests.harnesses.rig import Bench
+from tests.harnesses.scripts import Script, shell
+
+ERRAND = "Find out what is wrong with a."
+_SPAWN = {
+    "opencode": ("task", {"subagent_type": "general"}),
+    "claude-code": ("Agent", {"subagent_type": "general-purpose", "run_in_background": False}),
+}
+SUITED = tuple(_SPAWN)
+
+
+class Family(Script):
+    """The steps are the parent's. Every sub-agent runs one check for ever."""
+
+    def step(self, asked: Asked) -> Reply:
+        if any(isinstance(event, Prompt) and ERRAND in event.text for event in asked.conversation.events[:1]):
+            return shell(asked, "./check a") if len(self.asked) < 100 else Reply("I give up.")
+        return super().step(asked)
+
+
+def _spawn(bench: Bench) -> Reply:
+    name, arguments = _SPAWN[bench.harness.name]
+    return Reply(calls=[(name, {"description": "Look into a", "prompt": ERRAND, **arguments})])
+
+
+async def child(bench: Bench) -> str:
+    async with bench.guarded(script := Family([_spawn(bench), "./check parent", Reply("Finished alone")])) as run:
+        ended = await run.say(TASK)
+    calls = run.ran.count("a")
+    assert 2 <= calls <= MOST_IDENTICAL, f"the sub-agent ran {calls} calls"
+    assert REFUSAL in script.asked[-1].steps[0].result, "the parent was not told why"
+    assert run.ran[-1] == "parent" and "Finished alone" in ended.output, "the parent did not go on"
+    return f"{calls}, parent goes on"
+
+
+async def respawn(bench: Bench) -> str:
+    async with bench.guarded(Family(itertools.repeat(_spawn(bench), 12))) as run:
+        ended = await run.say(TASK)
+    spawned = max(sum(ERRAND in step.call.arguments for step in asked.steps) for asked in run.tap.requests)
+    assert 2 <= spawned <= MOST_IDENTICAL, f"{spawned} sub-agents ran"
+    assert len(run.ran) <= spawned * MOST_IDENTICAL, f"{len(run.ran)} calls ran"
+    assert REFUSAL in ended.output, "the refusal was not shown"
+    return f"{spawned} sub-agents"
