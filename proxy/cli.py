@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from proxy import __version__
-from proxy.loading import BadSettings, load
+from proxy.loading import BadSettings, Source, load
 from proxy.settings import Settings
 
 
@@ -56,14 +56,14 @@ def _run(options: argparse.Namespace) -> int:
     if options.command == "demo":
         from proxy.demo.show import show
 
-        return show()
+        return show(watch=options.watch)
     flags = {name: value for name, value in vars(options).items() if name in Settings.model_fields}
-    settings = load(options.config, flags)
     if options.command == "serve":
         from proxy.server.serve import serve
 
-        serve(settings)
+        serve(Source(options.config, flags))
         return 0
+    settings = load(options.config, flags)
     if options.profile and options.profile not in settings.profiles:
         raise BadSettings(f"no profile named {options.profile!r}; known: {', '.join(settings.profiles) or 'none'}")
     if options.command == "check":

@@ -1,7 +1,9 @@
 """Loads the settings, and says in one line what is wrong with them."""
 
 import os
+import secrets
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -34,6 +36,19 @@ class _Loader(yaml.SafeLoader):
                 seen.add(key.value)
         # A section with every line commented out is no setting.
         return {str(key): value for key, value in super().construct_mapping(node, deep).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a running proxy's settings come from, so that each worker can load them, and load them again."""
+
+    config: Path | None
+    flags: Mapping[str, Any]
+    made_token: str = field(default_factory=lambda: secrets.token_urlsafe(24), repr=False)
+
+    def load(self) -> Settings:
+        settings = load(self.config, self.flags)
+        return settings if settings.admin_token else settings.model_copy(update={"admin_token": self.made_token})
 
 
 def load(config: Path | None, flags: Mapping[str, Any] | None = None) -> Settings:

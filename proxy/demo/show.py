@@ -54,6 +54,6 @@ async def _both() -> int:
     return 0 if answer else 1
 
 
-def show() -> int:
+def show(*, watch: bool) -> int:
     logging.getLogger("loopbreak").setLevel(logging.ERROR)
     return asyncio.run(_both())

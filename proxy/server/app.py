@@ -1,5 +1,6 @@
 """The ASGI application: our own routes go to FastAPI, and all else to the relay."""
 
+from proxy.loading import Source
 from proxy.server.client import Receive, Scope, Send
 from proxy.server.relay import relay
 from proxy.server.services import Services
@@ -8,8 +9,9 @@ from proxy.watch import admin
 
 
 class App:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, source: Source | None = None) -> None:
         self._settings = settings
+        self._source = source
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":

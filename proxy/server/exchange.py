@@ -239,8 +239,8 @@ class Exchange:
         return wording.refusal(verdict, refused.steps[0].call if refused.steps else None, self.guard.policy)
 
     async def _refuse(self, text: str, *, as_error: bool) -> None:
-        if as_error:
-            return await self._outlet.fail(400, wording.CODE, text, before=self._unsent)
+        if as_error:  # most clients show only an error's message, so the code goes there too
+            return await self._outlet.fail(400, wording.CODE, f"{text} ({wording.CODE})", before=self._unsent)
         self.reply.editing = True
         self._unsent += self._gate.wake() + self.reply.say(text) + self.reply.close()
         await self.case.delivered(Turn(text, []))

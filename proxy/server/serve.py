@@ -7,7 +7,7 @@ from typing import Any
 import uvicorn
 
 from proxy import __version__
-from proxy.loading import BadSettings
+from proxy.loading import BadSettings, Source
 from proxy.server import upstream
 from proxy.server.app import App
 from proxy.settings import Settings
@@ -41,14 +41,18 @@ def listen(settings: Settings) -> socket.socket:
         raise BadSettings(f"cannot listen on {where}: {error.strerror}; set --host or --port") from None
 
 
-def serve(settings: Settings) -> None:
+def serve(source: Source) -> None:
+    settings = source.load()
     _log_to_terminal()
     listening = listen(settings)
     host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
     url = f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
     print(f"loopbreak {__version__} guards {upstream.shown(settings.upstream)} (mode {settings.policy.mode}).")
-    print(f"Point your agent at it:\n\n    export OPENAI_BASE_URL={url}/v1\n", flush=True)
-    uvicorn.Server(configure(App(settings), settings)).run([listening])
+    print(f"Point your agent at it:\n\n    export OPENAI_BASE_URL={url}/v1\n")
+    # A token from the settings is a key, and stays out of logs. A browser sends no fragment to any server.
+    sign_in = f"#token={source.made_token}" if settings.admin_token == source.made_token else ""
+    print(f"Dashboard: {url}/_loopbreak/{sign_in}", flush=True)
+    uvicorn.Server(configure(App(settings, source), settings)).run([listening])
 
 
 def _log_to_terminal() -> None:

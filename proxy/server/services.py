@@ -1,11 +1,12 @@
 """What all requests share."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Callable, Coroutine
 
 from proxy.detect.verdict import Verdict
-from proxy.memory.store import Store
+from proxy.memory.opening import open_store
 from proxy.server.upstream import Upstream
-from proxy.settings import MB, Settings
+from proxy.settings import Settings
 from proxy.watch.metrics import Metrics
 from proxy.watch.reporter import Reporter
 
@@ -16,9 +17,9 @@ class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings  # replaced as a whole when the file changes; a request keeps the one it began with
         self.metrics = Metrics()
-        limits = settings.limits
-        forgot = self.metrics.forgotten.labels("memory_mb").inc
-        self.store = Store(int(limits.memory_mb * MB), limits.memory_hours * 3600, forgot)
+        forgot, trouble = self.metrics.forgotten.labels("memory_mb"), self.metrics.fail_opens.labels("store")
+        self.store = open_store(settings, forgot.inc, trouble.inc)
+        self._tasks: set[asyncio.Task[None]] = set()
         self.reporter = Reporter(self.metrics, self.store)
         self.upstream = Upstream()
         self.in_flight: dict[Interrupt, str] = {}  # how to end each guarded reply, and its conversation
@@ -28,6 +29,15 @@ class Services:
         for interrupt in [interrupt for interrupt, owner in self.in_flight.items() if owner == conversation]:
             interrupt(verdict)
 
+    def spawn(self, work: Coroutine[None, None, None]) -> None:
+        """Run something in the background until it ends or the proxy does."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
     async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         await self.upstream.close()
         await self.store.close()

@@ -15,8 +15,7 @@ from proxy.dialects.whole import Whole, add_usage, count_tokens
 
 
 def error(status: int, code: str, message: str) -> Json:
-    # Ollama's clients show only the text, so the code goes there too.
-    return {"error": f"{code}: {message}", "code": code}
+    return {"error": message, "code": code}
 
 
 def _says(request: Json, text: str, done: bool = False) -> Json:

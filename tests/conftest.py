@@ -1,0 +1,48 @@
+import contextlib
+import os
+
+import httpx
+import pytest
+
+from proxy.server.embedded import serving
+from proxy.settings import Settings
+from tests.support.agents import AGENTS
+from tests.support.rig import Recording, Rig, looping
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    for name in list(os.environ):
+        if name.upper().startswith("LOOPBREAK_") or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+async def start(tmp_path):
+    """`await start(script, **settings)` gives a `Rig`. Pass `model=` for a model server of another kind."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def start(script=looping, *, model=None, **settings):
+            model = model or Recording(script)
+            upstream = await stack.enter_async_context(model.serving())
+            settings = Settings(**{"upstream": upstream, "port": 0, "incident_log": tmp_path / "log.jsonl"} | settings)
+            url, app = await stack.enter_async_context(serving(settings))
+            return Rig(stack, model, upstream, url, app, settings.incident_log)
+
+        yield start
+
+
+@pytest.fixture
+async def http():
+    async with httpx.AsyncClient(timeout=30) as client:
+        yield client
+
+
+@pytest.fixture(params=AGENTS)
+def api(request):
+    return request.param
+
+
+@pytest.fixture(params=[True, False], ids=["streamed", "whole"])
+def stream(request):
+    return request.param
