@@ -34,6 +34,10 @@ class CallPrint:
     length: int  # in words
     values: tuple[str, ...]  # the short ones, which a result may echo
     effect: Effect
+    shell: bool
+    silent: bool  # it only writes files, so it has nothing to print
+    idle: bool  # it runs no program
+    muses: bool  # it only notes a thought or a plan
     pauses: bool  # it lets time pass
     listens: bool  # it asks a running job for more output
     pages: bool
@@ -66,10 +70,12 @@ _GIT_READERS = _set("status log diff show grep blame ls-files rev-parse")
 _FILE_KEYS = ("path", "file_path", "filePath", "filepath", "filename", "file", "target_file")
 _WHOLE_KEYS = _set("content contents file_text")
 _PLAN_KEYS = _set("todos plan")
+_MUSING = _set("think thinking thought reflect")
 
 _QUOTED = re.compile(r"""'[^']*+'|"(?:[^"\\]|\\.)*+"?""", re.DOTALL)
 _SEGMENT = re.compile(r"""(?:[^;&|\n'"]|'[^']*+'?|"(?:[^"\\]|\\.)*+"?|(?<=>)&)++""", re.DOTALL)
 _REDIRECT = re.compile(r"(?<![-=2&>])>>?\ ?(?!/dev/null)([\w./~$'\"-]+)")
+_AFTER_HEREDOC = re.compile(r"\n[A-Z_]{2,20}\n\s{0,8}\S")
 _FLAG = re.compile(r"\s--?[A-Za-z][\w-]*")
 _IN_PLACE = re.compile(r"\s(?:-[a-zA-Z]{0,2}i|--in-place|-delete)\b")
 _HELP = re.compile(r"\s(?:--help|-h|help|--version)(?:\s|$)")
@@ -111,15 +117,17 @@ def _written(value: Any) -> str:
         return "[deep]"
 
 
-def _shell(command: str) -> tuple[Effect, str, str, str]:
-    """A command line's effect, its main program, the part of it that does something, and the file it overwrites."""
+def _shell(command: str) -> tuple[set[Effect], str, str, str]:
+    """A command line's effects, its main program, the part of it that does something, and the file it overwrites."""
     script, heredoc, body = command.partition("<<")
-    effect, program, kept, target = Effect.LOOKS, "", [], ""
+    effects: set[Effect] = set()
+    program, kept, target = "", [], ""
     if heredoc:
         script += body.partition("\n")[0]
     for segment in _SEGMENT.findall(script):
-        segment = segment.partition(" # ")[0].strip()
-        bare = _QUOTED.sub("''", segment)
+        segment = segment.strip()
+        bare, _, comment = _QUOTED.sub("''", segment).partition(" # ")
+        segment = segment.rpartition(" # ")[0] if comment else segment
         words = [word for word in bare.split()[:8] if "=" not in word and word not in ("sudo", "xargs")]
         first = words[0].rpartition("/")[2].lower() if words else "set"
         redirect = _REDIRECT.search(bare)
@@ -130,15 +138,18 @@ def _shell(command: str) -> tuple[Effect, str, str, str]:
         kept.append(segment)
         program = program or first
         if redirect or first in _WRITERS or (first in ("sed", "perl", "find") and _IN_PLACE.search(bare)):
-            effect = Effect.CHANGES
+            effects.add(Effect.CHANGES)
             if redirect and first in ("cat", "echo", "printf") and ">>" not in bare:
                 target = redirect[1].strip("'")
-        elif effect is Effect.LOOKS:
+        else:
             reads = first in _READERS or (first == "git" and not _GIT_READERS.isdisjoint(words[1:3]))
-            effect = effect if reads or _HELP.search(bare) else Effect.RUNS
+            effects.add(Effect.LOOKS if reads or _HELP.search(bare) else Effect.RUNS)
     if not program:
-        return effect, "", "", ""
-    return effect, program[:40], _FLAG.sub(" ", " ".join(sorted(kept))) + body, target if len(kept) <= 2 else ""
+        return effects, "", "", ""
+    if _AFTER_HEREDOC.search(body):
+        effects.add(Effect.RUNS)
+        target = ""
+    return effects, program[:40], _FLAG.sub(" ", " ".join(sorted(kept))) + body, target if len(effects) == 1 else ""
 
 
 def _delay(fields: dict[str, Any]) -> bool:
@@ -154,9 +165,9 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
     fields = value if isinstance(value, dict) else {"": value}
     texts = {key: _written(inner) for key, inner in fields.items()}
     verbs = _verbs(name)
-    effect, family, replaces = _effect_of(verbs), name, ""
+    effect, family, replaces, shell, program = _effect_of(verbs), name, "", False, ""
     words = WORD.findall(" ".join(texts.values()).replace("\\n", " "))
-    core = dict(texts)
+    core, silent = dict(texts), False
 
     where = "command" if "command" in fields else "cmd"
     command = fields.get(where)
@@ -170,19 +181,21 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
         verbs = _verbs(action) + verbs
         effect, family = _effect_of(verbs), f"{name} {action[:40]}"
     elif isinstance(command, str):
-        effect, program, core[where], replaces = _shell(command)
-        family = f"{name} {program}"
+        effects, program, core[where], replaces = _shell(command)
+        effect = next((one for one in (Effect.CHANGES, Effect.RUNS) if one in effects), Effect.LOOKS)
+        silent = effects == {Effect.CHANGES}
+        family, shell = f"{name} {program}", True
         core = {key: text for key, text in core.items() if isinstance(fields[key], str | list)}
     elif effect is Effect.RUNS and ("pattern" in fields or "query" in fields) and "sql" not in verbs:
         effect = Effect.CHANGES if _effect_of(tuple(w.lower() for w in words[:1])) is Effect.CHANGES else Effect.LOOKS
     if effect is Effect.CHANGES and path and not _WHOLE_KEYS.isdisjoint(fields):
         partial = len(fields) > 3 or {"append", "insert", "edit"} & {*verbs, *fields, texts.get("mode")}
         replaces = "" if partial else path
-    elif not _PLAN_KEYS.isdisjoint(fields):
+    elif any(isinstance(fields.get(key), list) for key in _PLAN_KEYS):
         replaces = name
 
-    silent = any(isinstance(text := fields.get(key), str) and not text.strip() for key in _INPUT_KEYS)
-    asks = "poll" in verbs or "output" in verbs or "stdin" in verbs or silent
+    blank = any(isinstance(text := fields.get(key), str) and not text.strip() for key in _INPUT_KEYS)
+    asks = "poll" in verbs or "output" in verbs or "stdin" in verbs or blank
     sleeps = effect is not Effect.CHANGES and any(_SLEEP.search(text, 0, 300) for text in texts.values())
     return CallPrint(
         name=name,
@@ -193,8 +206,12 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
         length=len(words),
         values=tuple(text for text in texts.values() if 3 <= len(text) <= 200),
         effect=effect,
+        shell=shell,
+        silent=silent,
+        idle=not program,
+        muses=replaces == name or not _MUSING.isdisjoint((*verbs, *fields)),
         pauses=sleeps or "sleep" in verbs or "wait" in verbs or "await" in verbs,
-        listens=asks and (_delay(fields) or not silent),
+        listens=asks and (_delay(fields) or not blank),
         pages=_PAGING.search(arguments, 0, 400) is not None,
         target=replaces or (path if effect is Effect.CHANGES else ""),
         overwrites=bool(replaces),

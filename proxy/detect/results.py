@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from proxy.detect.calls import WORD, CallPrint, Effect
 from proxy.detect.noise import FEW, digest, encoded, quiet
@@ -19,6 +20,7 @@ class ResultPrint:
     pieces: frozenset[int]  # its lines and records, without their numbering and without what the call itself said
     failed: bool
     absent: bool  # the failure is only that something is not there, which can be the answer
+    confirms: bool  # it is what an action that worked answers, so it says nothing of progress however often it comes
     running: bool
     ended: bool
 
@@ -26,25 +28,28 @@ class ResultPrint:
 _EXIT = re.compile(r"(?:exit(?:ed)?[ _]?(?:with )?(?:exit )?(?:code|status)|return_?code)\W{1,4}?(-?[0-9]+)")
 _OPENING = re.compile(
     r"(?:error|exception|failure|fatal)(?:>|\\?['\"]?: ?(?!null|none|false|0|\\?['\"]{2}|\[\])| (?:[a-z]+ing|in|:)\b)"
-    r"|^\W{0,3}(?:error|failed|invalid|unknown|cannot|could not|unable|blocked|usage:|traceback)"
+    r"|^\W{0,3}(?:error|failed|invalid|unknown|cannot|could not|unable|blocked|malformed|usage:|traceback)"
     r"|(?:success|ok)\\?['\"]: false|status\\?['\"]: \\?['\"](?:error|fail)|http(?:/1\.1)? [45][0-9][0-9]"
 )
 _ANYWHERE = re.compile(
     r"command not found|no such file|not exist|permission denied|syntax error|timed out|connection refused"
-    r"|(?<!\b0 )\bfailed\b(?!\W{1,3}0)|not found|[a-z]error: |is_?error\\?['\"]: true|unrecognized"
+    r"|(?<!\b0 )\bfailed\b(?!\W{1,3}0)|[1-9] failing|not found|[a-z]error: |is_?error\\?['\"]: true|unrecognized"
 )
 _ABSENT = re.compile(r"not found|no such|not exist|\b404\b|no (?:output|match|result)")
+_DONE = re.compile(r"succe|\bok\b|\bdone\b|\btrue\b|no output|empty|\bsent\b|written|wrote|[a-z]{2}ed\b")
+_SUCCEEDED = re.compile(r"successfully|has been (?:updated|edited)|edit applied")
 _RUNNING = re.compile(
     r"\b(?:running|pending|queued|in[ _-]progress|processing|building|starting|waiting|provisioning|deploying"
     r"|not (?:yet|ready|finished|done)|no new output)\b"
 )
 _ENDED = re.compile(r"process exited|\b(?:exited|finished|completed|killed|terminated)\b|[#$] ?$")
 _MEASURED = re.compile(r"%|[0-9] ?(?:/|of) ?[0-9]|remaining|left\b|page")
+_NUMBER = re.compile(r"[0-9]{1,15}(?:\.[0-9]{1,9})?")
 _NUMBERING = re.compile(rb"\n[ \t]*+(?:[0-9]{1,7}(?:[\t:|]|\xe2\x86\x92|[.)] )[ \t]*+)?")
 _RECORDS = bytes.maketrans(b"{}\r", b"\n\n\n")
 
 
-def measures(text: str) -> bool:
+def _measures(text: str) -> bool:
     """Whether the text counts towards an end."""
     return _MEASURED.search(text.lower()) is not None
 
@@ -56,7 +61,21 @@ def _failed(text: str, ends: str, call: CallPrint) -> bool:
     if call.effect is Effect.LOOKS and (len(text) > 2 * SHORT or code):
         # Logs and source code are full of the word "error".
         return False
+    if call.target and not call.shell and _SUCCEEDED.search(ends, 0, 120):
+        # An editor may list the errors that are left in the file.
+        return False
     return bool(_OPENING.search(ends, 0, 120) or _ANYWHERE.search(ends))
+
+
+def _confirms(text: str, ends: str, call: CallPrint) -> bool:
+    if call.effect is Effect.LOOKS:
+        return False
+    if not call.shell:
+        return len(text) <= SHORT or bool(call.target) or (len(text) <= 4 * SHORT and "ucce" in text)
+    if call.silent or any(value.strip() in text for value in call.values if len(value) > 8):
+        return True
+    # A shell that shows the same output whatever is typed is stuck. A command that worked says so, or says nothing.
+    return len(text) <= 2 * SHORT and bool(len(text.split()) <= 3 or _EXIT.search(ends) or _DONE.search(ends))
 
 
 def _pieces(text: str, call: CallPrint) -> frozenset[int]:
@@ -86,7 +105,7 @@ def read_result(raw: str, call: CallPrint, volatile: tuple[str, ...]) -> ResultP
     if clocks > FEW and call.effect is Effect.LOOKS:
         # Another page of a log is new even if only its times are.
         pieces |= {hash(raw)}
-    counts_tries = failed and len(text) <= 3 * SHORT and not measures(ends)
+    counts_tries = failed and len(text) <= 3 * SHORT and not _measures(ends)
     return ResultPrint(
         text=text,
         key=digest(text),
@@ -95,6 +114,21 @@ def read_result(raw: str, call: CallPrint, volatile: tuple[str, ...]) -> ResultP
         pieces=pieces,
         failed=failed,
         absent=failed and (len(text) < 60 or _ABSENT.search(ends) is not None) and "command not" not in ends,
+        confirms=not failed and _confirms(text, ends, call),
         running=not failed and len(text) <= 2 * SHORT and _RUNNING.search(ends) is not None,
         ended=call.listens and _ENDED.search(ends) is not None,
     )
+
+
+def advances(results: list[ResultPrint], waits: bool) -> bool:
+    """Whether some number in these results, which differ only in numbers, keeps going one way."""
+    rows = [[float(number) for number in _NUMBER.findall(result.text)] for result in results]
+    if len({len(row) for row in rows}) > 1:
+        return True
+    for column in zip(*rows, strict=True):
+        moves = [after - before for before, after in pairwise(column)]
+        # A number that goes up by one with each call, towards no stated end, may only be counting the calls.
+        counts_calls = set(moves) == {1} and not waits and not _measures(results[-1].text)
+        if moves[-1] and (min(moves) >= 0 or max(moves) <= 0) and not counts_calls:
+            return True
+    return False

@@ -15,12 +15,14 @@ _NUMBERS = {"six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10, "twelve": 12
 _NUMBERS |= {"twenty": 29, "thirty": 39, "forty": 49, "fifty": 59, "hundred": 100}
 _COUNT = "([0-9]{{1,5}}|{})".format("|".join(_NUMBERS))
 _TIMES = re.compile(
-    rf"\b{_COUNT}(?:-\w{{3,5}})?(?:(?: [a-z-]{{1,15}}){{0,2}} "
-    r"(?:times|runs|reruns|samples|rolls|trials|repetitions|iterations|rounds|readings|pings|attempts|requests)\b"
-    r"|x\b| ?[次回遍])"
+    rf"\b{_COUNT}(?:-\w{{3,5}})?(?:(?: [a-z-]{{1,15}}){{0,2}} (?:(times)|[a-z]{{3,15}}s)\b|x\b| ?([次回遍]))"
+)
+_REPEATING = re.compile(
+    r"\b(?:(?:re)?run|repeat|call|execute|send|press|click|roll|flip|draw|ping|(?:re)?try|sample|poll|measure|do|take"
+    r"|collect|make|fire|generate|perform|scroll|advance)\b"
 )
 # "It failed 20 times" and "never call it 20 times" ask for nothing.
-_NOT_ASKED = re.compile(r"\b(?:not|never|don't|[a-z]{2,20}(?<!e)ed|ran|fails|is|was|are|takes)\b")
+_NOT_ASKED = re.compile(r"\b(?:not|never|don't|only|[a-z]{2,20}(?<!e)ed|ran|fails|is|was|are|takes)\b")
 _WATCH = re.compile(
     r"\b(?:poll|retry|monitor|watch|wait|keep (?:check|poll|retry|press|click|refresh|ping)ing)\b[^.\n]{0,80}?\buntil\b"
     r"|\b(?:every|each) (?:[0-9]{1,4}|few|couple of) ?(?:s|secs?|seconds|mins?|minutes)\b"
@@ -66,7 +68,8 @@ def _asked(text: str) -> tuple[int, bool]:
     text, most = text.lower(), 0
     for found in _TIMES.finditer(text):
         clause = re.split(r"[.!?\n;:,]\s|\band\b|\bso\b", text[max(0, found.start() - 60) : found.start()])[-1]
-        if not _NOT_ASKED.search(" ".join(clause.split()[:3])):
+        repeats = found[2] or found[3] or _REPEATING.search(" ".join(clause.split()[-4:]))
+        if repeats and not _NOT_ASKED.search(" ".join(clause.split()[:4])):
             most = max(most, _NUMBERS.get(found[1]) or int(found[1]))
     # One more, for a trial run.
     return min(most + 1, _MOST_REPEATS) if most else 0, _WATCH.search(text) is not None

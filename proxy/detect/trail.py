@@ -1,24 +1,19 @@
 """The recent steps, and what each one brought. This is where progress is defined; the rules only count."""
 
-import re
 from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cached_property
-from itertools import pairwise
 
 from proxy.conversation import Event, Prompt, Step
 from proxy.detect.calls import CallPrint, Effect
 from proxy.detect.noise import clip
 from proxy.detect.prints import Print, lens_of, step_print
-from proxy.detect.results import SHORT, ResultPrint, measures
+from proxy.detect.results import SHORT, ResultPrint, advances
 from proxy.detect.said import said
+from proxy.detect.variation import Variation
 from proxy.policy import Policy
 
 LOOK_BACK = 96
-# A batch that has run this long was let through while its list was still in sight.
-_ESTABLISHED = 32
-_NUMBER = re.compile(r"[0-9]{1,15}(?:\.[0-9]{1,9})?")
-_RANGE = re.compile(r"([0-9]{1,12}) ?(?:to|through|and|-|\.\.) ?\D{0,12}?([0-9]{1,12})")
 
 
 class Kind(Enum):
@@ -28,7 +23,7 @@ class Kind(Enum):
     NEUTRAL = auto()  # no result, or a repeat with an excuse
     WAITED = auto()  # time passed, and nothing changed
     DRIFTED = auto()  # the same call; only numbers changed, and towards no end
-    GUESSED = auto()  # the last call with a word swapped, and the same empty answer
+    GUESSED = auto()  # another call and a known result, which may still have been of use
     FRUITLESS = auto()  # another call, and nothing new in its result
     REPEATED = auto()  # the same call and the same result
 
@@ -118,76 +113,62 @@ class Trail:
         first = max(0, at - LOOK_BACK - 3 * self.free)
         earlier = self.prints[first:at]
         twins = [(i, p.result) for i, p in enumerate(earlier, first) if p.call.gist == call.gist and p.result]
+        asked_before = any(self.prints[i].call.key == call.key for i, _ in twins)
+        like: int | None
         if same := [i for i, other in twins if other.same == result.same]:
             kind, like = Kind.NEUTRAL if len(same) <= self.free else Kind.REPEATED, same[-1]
-        elif alike := [(i, r) for i, r in twins if r.shape == result.shape and self._asks_same(i, call)]:
-            if _advances([other for _, other in alike[-6:]] + [result], this.waits):
+        elif alike := [(i, r) for i, r in twins if r.shape == result.shape and _asks_same(self.prints[i].call, call)]:
+            if advances([other for _, other in alike[-6:]] + [result], this.waits):
                 return Kind.MOVED, None
             kind, like = Kind.NEUTRAL if len(alike) <= self.free else Kind.DRIFTED, alike[-1][0]
         elif _has_news(result, earlier):
-            moved = any(self.prints[i].call.key == call.key for i, _ in twins)
-            return Kind.MOVED if moved or not (this.failed or call.effect is Effect.LOOKS) else Kind.LEARNED, None
-        elif not this.failed and any(self.prints[i].call.key == call.key for i, _ in twins):
+            only_shows = call.effect is Effect.LOOKS or (this.failed and not _edits_and_runs(call))
+            return Kind.LEARNED if only_shows and not asked_before else Kind.MOVED, None
+        elif asked_before and not this.failed:
             return Kind.MOVED, None
         else:
-            kind = self._without_news(this, result, earlier, bool(twins))
+            kind = self._without_news(at, result, earlier, bool(twins))
             if kind in NEW:
                 return kind, None
             known = (i for i in range(at - 1, first - 1, -1) if (r := self.prints[i].result) and _shares(r, result))
-            like = next(known, at)
-        if this.waits or any(p.call.pauses for p in earlier[-3:]):
-            kind = Kind.WAITED if kind is not Kind.FRUITLESS or call.pauses or call.listens else kind
-        return Kind.NEUTRAL if self.permits(call) else kind, None if like == at else like
+            like = next(known, None)
+        if kind is not Kind.FRUITLESS and (this.waits or any(p.call.pauses for p in earlier[-3:])):
+            kind = Kind.WAITED
+        return Kind.NEUTRAL if self.permits(call) else kind, like
 
-    def _asks_same(self, at: int, call: CallPrint) -> bool:
-        # An edit whose words are the same may still differ in an operator, and so may a sum.
-        other = self.prints[at].call
-        return other.key == call.key or (call.effect is not Effect.CHANGES and other.words == call.words)
-
-    def _without_news(self, this: Print, result: ResultPrint, earlier: list[Print], twin: bool) -> Kind:
+    def _without_news(self, at: int, result: ResultPrint, earlier: list[Print], twin: bool) -> Kind:
         """A new call whose result is already known: a silent success, an item of a batch, or a try that led nowhere."""
-        call = this.call
-        brief = len(result.text) <= SHORT
-        acts = call.effect is Effect.CHANGES or (call.effect is Effect.RUNS and brief)
-        if call.pauses or call.listens:
+        call = self.prints[at].call
+        if call.muses and not result.failed:
+            return Kind.NEUTRAL
+        if (call.pauses and call.idle) or call.listens:
             return Kind.WAITED
-        kin = [p.call for p in earlier if p.call.family == call.family]
-        if not kin:
-            return Kind.MOVED if acts and not this.failed else Kind.LEARNED
-        added, dropped = call.words - kin[-1].words, kin[-1].words - call.words
-        counts = bool(added) and all(word.isdigit() for word in added)
-        if counts and call.pages and call.effect is not Effect.CHANGES and not self._in_range(added):
-            return Kind.FRUITLESS
-        if acts and not this.failed:
+        if result.confirms and not call.pages:
             return Kind.MOVED
-        if twin or (this.failed and not result.absent):
+        step = Variation(call, earlier, self._asked)
+        if step.counts and call.pages and call.effect is not Effect.CHANGES and not step.in_range:
             return Kind.FRUITLESS
-        unused = added.difference(*(other.words for other in kin))
-        swapped = call.length == kin[-1].length and bool(unused or counts)
-        if counts and (not this.failed or self._in_range(added)):
+        if result.confirms:
+            return Kind.MOVED
+        if twin:
+            return Kind.FRUITLESS
+        if step.is_item(result):
             return Kind.ITEM
-        if (unused and self._listed(added | dropped, earlier)) or (swapped and len(kin) > _ESTABLISHED):
-            return Kind.ITEM
-        if swapped and not this.failed and (brief or call.effect is Effect.RUNS):
+        if _edits_and_runs(call) and result.failed:
             return Kind.GUESSED
-        return Kind.FRUITLESS
+        if result.failed or (earlier and (last := earlier[-1].result) and last.key == result.key and not step.swaps):
+            return Kind.FRUITLESS
+        doubtful = call.effect is not Effect.LOOKS or step.first or (step.swaps and len(result.text) <= SHORT)
+        return Kind.GUESSED if doubtful else Kind.FRUITLESS
+
+    def is_item(self, at: int) -> bool:
+        this = self.prints[at]
+        step = Variation(this.call, self.prints[max(0, at - LOOK_BACK) : at], self._asked)
+        return this.result is not None and step.is_item(this.result)
 
     @cached_property
     def _asked(self) -> list[str]:
         return [said(prompt, self.policy).text for prompt in self.prompts]
-
-    def _in_range(self, numbers: frozenset[str]) -> bool:
-        ranges = [(int(low), int(high)) for text in self._asked for low, high in _RANGE.findall(text)]
-        values = [int(word) for word in numbers if word.isascii() and len(word) < 13]
-        return any(low <= value <= high for low, high in ranges for value in values)
-
-    def _listed(self, words: frozenset[str], earlier: list[Print]) -> bool:
-        """Whether one message or result names both this item and the one before it."""
-        if len(words) > 12:
-            return False
-        ordered = sorted(words, key=len, reverse=True)
-        texts = self._asked + [p.result.text for p in earlier if p.result and not p.failed]
-        return any(ordered[0] in text and all(word in text for word in ordered) for text in texts)
 
     @cached_property
     def latest(self) -> range:
@@ -223,7 +204,7 @@ def _shares(one: ResultPrint, other: ResultPrint) -> bool:
 
 def _has_news(result: ResultPrint, earlier: list[Print]) -> bool:
     left = result.pieces
-    if not left:
+    if not left or any(p.result and p.result.key == result.key for p in earlier):
         return False
     known = [p.result.pieces for p in earlier if p.result]
     # Most results are mostly new, so one piece usually settles it.
@@ -231,20 +212,17 @@ def _has_news(result: ResultPrint, earlier: list[Print]) -> bool:
     if not any(probe in pieces for pieces in known):
         return True
     for pieces in reversed(known):
-        if not pieces.isdisjoint(left) and not (left := left - pieces):
-            return False
-    return True
+        left -= pieces
+        if not left:
+            break
+    return bool(left)
 
 
-def _advances(results: list[ResultPrint], waits: bool) -> bool:
-    """Whether some number in these results, which differ only in numbers, keeps going one way."""
-    rows = [[float(number) for number in _NUMBER.findall(result.text)] for result in results]
-    if len({len(row) for row in rows}) > 1:
-        return True
-    for column in zip(*rows, strict=True):
-        moves = [after - before for before, after in pairwise(column)]
-        if moves[-1] and (min(moves) >= 0 or max(moves) <= 0):
-            # A number that goes up by one with each call, towards no stated end, may only be counting the calls.
-            if waits or set(moves) != {1} or measures(results[-1].text):
-                return True
-    return False
+def _asks_same(one: CallPrint, other: CallPrint) -> bool:
+    # Two edits in the same words may still differ in an operator.
+    return one.key == other.key or (one.effect is not Effect.CHANGES and one.words == other.words)
+
+
+def _edits_and_runs(call: CallPrint) -> bool:
+    """Whether a failure may be that of a check, after an edit in the same command line that worked."""
+    return call.shell and call.effect is Effect.CHANGES

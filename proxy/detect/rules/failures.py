@@ -7,7 +7,7 @@ whatever comes next is refused: a model that cannot get through will otherwise t
 from collections.abc import Iterator
 
 from proxy.detect.alarm import Alarm, Limits, among, verdict
-from proxy.detect.trail import STALE, Kind, Trail
+from proxy.detect.trail import Kind, Trail
 
 
 def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
@@ -22,13 +22,15 @@ def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
         if kind is Kind.MOVED:
             run.clear()
         elif kind not in (Kind.NEUTRAL, Kind.WAITED, Kind.ITEM) and not trail.permits(this.call):
+            if kind is Kind.LEARNED and trail.is_item(at):
+                continue
             run.append(at)
     # Calls made at once are one try: the model had seen none of their results.
     tries = len({trail.owners[at] for at in run})
     if tries >= limits.failures:
         found = verdict("failures", f"The last {len(run)} calls all failed.", trail, run, varied=True)
         yield Alarm(found, None, lambda call, earlier: True, yields=False)
-    recurring = [at for at in run if trail.kind(at) in STALE]
+    recurring = [at for at in run if trail.kind(at) in (Kind.REPEATED, Kind.FRUITLESS)]
     if tries >= limits.errors and len(recurring) >= limits.errors // 2 and trail.stretch:
         calls = [trail.prints[at].call for at in run]
         varied = [trail.prints[at].call for at in recurring if trail.kind(at) is not Kind.REPEATED]

@@ -7,8 +7,9 @@ takes many more, and edits that move on to other files start the count again.
 from collections.abc import Iterator
 
 from proxy.detect.alarm import Alarm, Limits, among, verdict
-from proxy.detect.calls import Effect
+from proxy.detect.calls import CallPrint, Effect
 from proxy.detect.trail import Kind, Trail
+from proxy.detect.verdict import Verdict
 
 
 def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
@@ -30,9 +31,10 @@ def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
             files = {edit.target for edit in edits}
             if edits and "" not in files and len(files) <= 2:
                 reason = f"The same call failed in the same way {len(runs)} times, through {len(edits)} edits."
-                yield Alarm(
-                    verdict("recheck", reason, trail, runs),
-                    frozenset(other.name for other in (call, *edits)),
-                    lambda other, _, key=key, files=files: other.key == key or other.target in files,
-                    yields=False,
-                )
+                yield _more_rounds(call, edits, verdict("recheck", reason, trail, runs))
+
+
+def _more_rounds(check: CallPrint, edits: list[CallPrint], found: Verdict) -> Alarm:
+    files = {edit.target for edit in edits}
+    tools = frozenset(call.name for call in (check, *edits))
+    return Alarm(found, tools, lambda call, _: call.key == check.key or call.target in files, yields=False)

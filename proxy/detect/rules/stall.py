@@ -7,16 +7,27 @@ and takes some off for each that did. That covers cycles, reworded searches, rer
 from collections.abc import Iterator
 
 from proxy.detect.alarm import Alarm, Limits, among, verdict
-from proxy.detect.trail import STALE, Kind, Trail
+from proxy.detect.trail import NEW, STALE, Kind, Trail
 
-_WEIGHTS = {Kind.REPEATED: 1.0, Kind.FRUITLESS: 0.75, Kind.GUESSED: 0.5, Kind.LEARNED: -1.5, Kind.ITEM: -3}
+_WEIGHTS = {Kind.REPEATED: 1.25, Kind.FRUITLESS: 0.75, Kind.GUESSED: 0.4, Kind.LEARNED: -1.5, Kind.ITEM: -3}
+# Looking at something a second time is common in good work. A third time is not.
+_SECOND_LOOK = 0.6
+# A step that failed cannot have been a silent success.
+_FAILED = 1.0
+
+
+def _weight(trail: Trail, at: int, kind: Kind) -> float:
+    weight = _WEIGHTS.get(kind, 0)
+    if kind is Kind.REPEATED and (like := trail.judged(at)[1]) is not None and trail.kind(like) in NEW:
+        weight = _SECOND_LOOK
+    return max(weight, _FAILED) if kind in (Kind.REPEATED, Kind.FRUITLESS) and trail.prints[at].failed else weight
 
 
 def weigh(trail: Trail) -> tuple[float, list[tuple[int, Kind]]]:
     """How stalled the run is, in steps, and the steps that show it."""
     score, begin = 0.0, 0
-    for index, (_, kind) in enumerate(trail.stretch):
-        score += _WEIGHTS.get(kind, 0)
+    for index, (at, kind) in enumerate(trail.stretch):
+        score += _weight(trail, at, kind)
         if score <= 0:
             score, begin = 0, index + 1
     return score, trail.stretch[begin:]
@@ -27,6 +38,8 @@ def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
     if score < limits.stall:
         return
     stale = [at for at, kind in stretch if kind in STALE]
+    if len({trail.prints[at].call.key for at in stale}) == 1 and len(stale) < trail.most_runs:
+        return  # one call alone has its `max_repeats`
     varied = [trail.prints[at].call for at, kind in stretch if kind in (Kind.FRUITLESS, Kind.GUESSED)]
     # Any call since the last change would bring an old result again. A long cycle's next call is one of those.
     calls = [trail.prints[at].call for at, kind in trail.stretch if trail.prints[at].result and kind is not Kind.WAITED]

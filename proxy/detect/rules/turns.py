@@ -103,7 +103,7 @@ class Rounds:
             most = max(most, policy.max_waits)
         pattern = frozenset(f"answer {one.answer}" for one in stale)
         replies = [one.reply for one in stale]
-        limit = LIMITS[policy.sensitivity].stall + 2 * max(most - 5, 0)
+        limit = LIMITS[policy.sensitivity].stall + 1 + 2 * max(most - 5, 0)
         same = len(set(replies)) == 1
         varied = len(set(replies)) > len(replies) // 2
         if pattern <= self._allowed or len(stale) < (most - 1 if same else limit + 4 * varied):

@@ -1,4 +1,4 @@
-"""Waiting on a silent job looks just like waiting on a dead one, so it gets a long allowance, but not an endless one."""
+"""Waiting on a silent job looks just like waiting on a dead one, so its allowance is long, but not endless."""
 
 from collections.abc import Iterator
 from itertools import takewhile

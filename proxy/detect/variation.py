@@ -1,0 +1,65 @@
+"""How a call differs from the last one of its kind.
+
+Twenty lookups that all come back empty are a batch if they work through a list, and guesses if the model makes them up.
+"""
+
+import re
+
+from proxy.detect.calls import CallPrint, Effect
+from proxy.detect.prints import Print
+from proxy.detect.results import ResultPrint
+
+# A batch that has run this long was let through while its list was still in sight.
+_ESTABLISHED = 32
+_RANGE = re.compile(r"(?<![0-9])([0-9]{1,12}) ?(?:to|through|and|-|\u2013|\.\.) ?\D{0,12}?([0-9]{1,12})")
+
+
+class Variation:
+    def __init__(self, call: CallPrint, earlier: list[Print], asked: list[str]) -> None:
+        self._call, self._earlier, self._asked = call, earlier, asked
+        self._kin = kin = [p.call for p in earlier if p.call.family == call.family]
+        self.first = not kin
+        # Several calls may take turns on each item, so the closest of the last few is the one to compare with.
+        before = min(reversed(kin[-3:]), key=lambda other: len(other.words ^ call.words), default=call)
+        self._added, self._dropped = call.words - before.words, before.words - call.words
+        uses = [other for other in kin if not self._added.isdisjoint(other.words)]
+        self._unused = bool(self._added.difference(*(other.words for other in uses)))
+        # Only numbers changed.
+        self.counts = bool(self._added) and all(word.isdigit() for word in self._added)
+        # A word that is new took the place of another.
+        self.swaps = (self._unused or self.counts) and call.length == before.length
+
+    @property
+    def in_range(self) -> bool:
+        """Whether the new number lies in a range that the user named."""
+        values = [int(word) for word in self._added if word.isascii() and word.isdigit() and len(word) < 13]
+        ranges = [(int(low), int(high)) for text in self._asked for low, high in _RANGE.findall(text)]
+        return any(low <= value <= high for low, high in ranges for value in values)
+
+    def is_item(self, result: ResultPrint) -> bool:
+        """Whether the call takes the next item of a batch, so that any answer about that item is news."""
+        about_item = result.absent or any(len(word) > 2 and word in result.text for word in self._added)
+        if result.failed and not about_item and not (self._call.shell and self._call.effect is Effect.CHANGES):
+            return False
+        if self.counts and (not result.failed or self.in_range):
+            return True
+        return self._listed() or (self.swaps and len(self._kin) > _ESTABLISHED and not result.failed)
+
+    def _listed(self) -> bool:
+        """Whether one message or result names both this item and the one before it."""
+        words = sorted(self._added | self._dropped, key=len, reverse=True)
+        if not self._added or len(words) > 12 or len(words[0]) < 2:
+            return False
+        if not self._unused and any(other.words == self._call.words for other in self._kin):
+            return False
+        family = self._call.family
+        # A search's own hits are no list: each rewording finds its words there.
+        texts = [p.result.text for p in self._earlier if p.result and (p.call.family != family or self.swaps)]
+        for text in self._asked + texts if self._unused or self.swaps or self._takes_turns() else ():
+            if words[0] in text and all(word in text for word in words):
+                return True
+        return False
+
+    def _takes_turns(self) -> bool:
+        """Whether the call just before was about the same item."""
+        return self._added <= self._earlier[-1].call.words
