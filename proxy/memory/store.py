@@ -25,6 +25,13 @@ class Store:
         self._trim()
         return [self._touch(key) for key in keys]
 
+    async def peek(self, *keys: str) -> list[bytes | None]:
+        """Read as an onlooker, so that an open dashboard keeps nothing from being forgotten."""
+        if self.shared:
+            return await self.get(*keys)
+        self._trim()
+        return [entry[1] if (entry := self._entries.get(key)) else None for key in keys]
+
     def put(self, key: str, value: bytes) -> None:
         self._remove(key)
         self._entries[key] = (time.monotonic(), value)
