@@ -15,6 +15,7 @@ from proxy.settings import Settings
 
 # Sees each chunk before the client does, and whether it is the last.
 Tap = Callable[[bytes, bool], Awaitable[None]]
+_KEYED = (b"authorization", b"x-api-key", b"api-key")
 
 
 def chunks(response: httpx.Response) -> AsyncIterable[bytes]:
@@ -50,8 +51,8 @@ class Route:
         else:
             headers = end_to_end(self.client.headers, b"host", b"expect")
         if token := self.settings.admin_token:
-            ours = (b"authorization", f"Bearer {token}".encode())
-            headers = [header for header in headers if header != ours]
+            ours = [token.encode()]
+            headers = [(name, value) for name, value in headers if name not in _KEYED or value.split()[-1:] != ours]
         return headers
 
     async def relay(self, body: bytes | AsyncIterable[bytes]) -> None:
