@@ -15,6 +15,8 @@ class Metrics:
         self.fail_opens = self._counter("fail_opens", "Times that something passed unjudged.", "cause")
         self.upstream_errors = self._counter("upstream_errors", "Upstream failures.", "kind")
         self.forgotten = self._counter("forgotten", "Entries dropped to stay within a limit.", "limit")
+        self.reloads = self._counter("reloads", "Changes to the settings file.", "outcome")
+        self.webhooks = self._counter("webhooks", "Incidents for the webhook.", "outcome")
         self.held = Histogram(
             "loopbreak_held_seconds",
             "How long a reply was held back, if it was.",
