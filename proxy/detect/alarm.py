@@ -53,6 +53,9 @@ def verdict(rule: str, reason: str, trail: Trail, places: Iterable[int], varied:
     steps = tuple(trail.steps[at] for at in places)
     results = [result.same if (result := trail.prints[at].result) else at for at in places]
     usual = max(reversed(range(len(steps))), key=lambda index: results.count(results[index]))
+    if len({trail.prints[at].call.family for at in places}) > 2 and len(set(results)) == 1:
+        # Whatever was tried, one result came back.
+        pattern |= {f"result {result.key}" for at in places[:1] if (result := trail.prints[at].result) and result.text}
     return Verdict(rule, reason, steps, steps[usual], frozenset(pattern))
 
 

@@ -22,26 +22,26 @@ class Assessment:
         self._events, self._start, self._policy, self._allowed = events, start, policy, allowed
         self._alarms: list[Alarm] = []
         self._rounds = Rounds(events, policy, allowed) if policy.detector == "progress" else None
-        self._trail = trail = self._read(policy.max_repeats)
+        self._trail = trail = self._read()
         if policy.detector == "plain":
             self._alarms = list(plain.check(trail))
         elif policy.detector == "progress" and trail.steps:
             if any(this.waits for this in trail.prints[-4:]) and len(events) - start > LOOK_BACK:
-                self._trail = self._read(policy.max_repeats, waits=True)
+                self._trail = self._read(waits=True)
             self._alarms = self._check()
-            if self._alarms and (asked := runs_asked(self._trail.prompts, policy)) > policy.max_repeats:
+            if self._alarms and (asked := runs_asked(self._trail.prompts, policy)):
                 self._trail = self._read(asked, waits=True)
                 self._alarms = self._check()
 
-    def _read(self, most_runs: int, waits: bool = False) -> Trail:
+    def _read(self, asked: int = 0, waits: bool = False) -> Trail:
         policy, events = self._policy, self._events
-        reach = LOOK_BACK + 3 * max(most_runs - 5, 0) + 3 * policy.max_waits * waits
+        reach = LOOK_BACK + 3 * max(policy.max_repeats - 5, asked, 0) + 3 * policy.max_waits * waits
         if policy.detector != "progress":
-            reach = 2 * max(policy.repeat_window, most_runs) if policy.detector == "plain" else 0
+            reach = 2 * max(policy.repeat_window, policy.max_repeats) if policy.detector == "plain" else 0
         for limit in policy.frequency.values():
             reach = max(reach, 2 * limit.window)
         begin = max(self._start, len(events) - reach)
-        return Trail(events[begin:], policy, prompts_before(events, self._start), self._allowed, most_runs)
+        return Trail(events[begin:], policy, prompts_before(events, self._start), self._allowed, asked)
 
     def _check(self) -> list[Alarm]:
         limits = LIMITS[self._policy.sensitivity]

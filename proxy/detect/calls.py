@@ -40,7 +40,8 @@ class CallPrint:
     muses: bool  # it only notes a thought or a plan
     pauses: bool  # it lets time pass
     listens: bool  # it asks a running job for more output
-    pages: bool
+    position: tuple[str, ...]  # its page, offset or line numbers
+    rest: int  # equal when only its longer texts differ
     target: str  # the file or plan that it changes, if that is known
     overwrites: bool  # it replaces the target as a whole
 
@@ -80,7 +81,11 @@ _FLAG = re.compile(r"\s--?[A-Za-z][\w-]*")
 _IN_PLACE = re.compile(r"\s(?:-[a-zA-Z]{0,2}i|--in-place|-delete)\b")
 _HELP = re.compile(r"\s(?:--help|-h|help|--version)(?:\s|$)")
 _SLEEP = re.compile(r"(?:sleep|Sleep|timeout /t)[ (](?:-\w+ )?(?:[1-9]|0\.[5-9]|\$)")
-_PAGING = re.compile(r"offset|page|line|start|skip|cursor|from|range|limit|sed -n|tail |head ", re.IGNORECASE)
+_PAGING = re.compile(
+    r"(?:(?:offset|page|line|start|skip|cursor|from|range)[a-z_]{0,8}\W{1,4}|sed -n \W?|(?:tail|head) -[nc]? ?\+?)"
+    r"([0-9]++)(?![/:]|-[0-9]{2}-)",
+    re.IGNORECASE,
+)
 _DELAY_KEY = re.compile(r"wait|yield|duration|delay|block", re.IGNORECASE)
 _INPUT_KEYS = ("command", "cmd", "chars", "input", "keystrokes")
 
@@ -212,7 +217,8 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
         muses=replaces == name or not _MUSING.isdisjoint((*verbs, *fields)),
         pauses=sleeps or "sleep" in verbs or "wait" in verbs or "await" in verbs,
         listens=asks and (_delay(fields) or not blank),
-        pages=_PAGING.search(arguments, 0, 400) is not None,
+        position=() if effect is Effect.CHANGES else tuple(_PAGING.findall(arguments, 0, 400)),
+        rest=hash(tuple(text for text in texts.values() if text.count(" ") < 4)),
         target=replaces or (path if effect is Effect.CHANGES else ""),
         overwrites=bool(replaces),
     )

@@ -12,6 +12,7 @@ from hashlib import blake2b
 import orjson
 
 from proxy.harnesses import VOLATILE
+from proxy.prompts import IMAGE
 
 LIMIT = 4096
 # More ids or clocks than this are what the result is about, as in a listing or a log.
@@ -41,6 +42,10 @@ _LABELLED = re.compile(
       | [0-9][0-9,]{0,9}(?=\ (?:times|attempts|tokens|(?:turns|steps|calls|iterations)\ (?:left|remaining|used))\b)
     )""",
     re.VERBOSE | re.IGNORECASE,
+)
+# A harness's count of steps, set apart from the result proper.
+_STEP = re.compile(
+    r"(?:\A|\n|(?=[\[(]))[\[(]?step:? ?[0-9]{1,6}(?: ?(?:/|of) ?[0-9]{1,6})?[\])]?(?:\Z|\n(?=.)|(?<=\]))", re.IGNORECASE
 )
 _DIGIT = re.compile("[0-9]")
 
@@ -116,14 +121,18 @@ def _without_ids(text: str) -> str:
     for uuid in sorted(uuids):
         text = text.replace(uuid, "~")
     mixed = [t for t in encoded(text).translate(_TOKENS).split() if len(t) > 6 and not t.isalpha() and not t.isdigit()]
-    ids = [token for token in dict.fromkeys(mixed) if _RANDOM.fullmatch(token)]
+    ids = [token.decode() for token in dict.fromkeys(mixed) if _RANDOM.fullmatch(token)]
     for token in ids if len(ids) <= FEW else ():
-        text = text.replace(token.decode(), "~")
+        # An image's checksum is all that shows whether the screen changed.
+        if IMAGE + token not in text:
+            text = text.replace(token, "~")
     return text
 
 
 def _without_counters(text: str) -> str:
     if not _DIGIT.search(text):
         return text
+    if "tep" in text and (rest := _STEP.sub("", text)) and "\n" in text:
+        text = rest
     masked, count = _LABELLED.subn(lambda found: (found[1] or found[2] or "") + "~", text)
     return masked if count <= FEW else text

@@ -17,6 +17,7 @@ class ResultPrint:
     key: str
     same: int  # equal too when the lines were shuffled, or a count in a short error went up
     shape: int  # equal too when any numbers differ
+    content: int  # equal if another call showed the very same
     pieces: frozenset[int]  # its lines and records, without their numbering and without what the call itself said
     failed: bool
     absent: bool  # the failure is only that something is not there, which can be the answer
@@ -42,10 +43,12 @@ _RUNNING = re.compile(
     r"\b(?:running|pending|queued|in[ _-]progress|processing|building|starting|waiting|provisioning|deploying"
     r"|not (?:yet|ready|finished|done)|no new output)\b"
 )
+_STATUS = re.compile(r"status|state|phase|still |process running|no new output|\[running")
 _ENDED = re.compile(r"process exited|\b(?:exited|finished|completed|killed|terminated)\b|[#$] ?$")
 _MEASURED = re.compile(r"%|[0-9] ?(?:/|of) ?[0-9]|remaining|left\b|page")
 _NUMBER = re.compile(r"[0-9]{1,15}(?:\.[0-9]{1,9})?")
 _NUMBERING = re.compile(rb"\n[ \t]*+(?:[0-9]{1,7}(?:[\t:|]|\xe2\x86\x92|[.)] )[ \t]*+)?")
+_LINE_END = re.compile(r"[\n{}]|\\n")
 _RECORDS = bytes.maketrans(b"{}\r", b"\n\n\n")
 
 
@@ -58,13 +61,28 @@ def _failed(text: str, ends: str, call: CallPrint) -> bool:
     code = _EXIT.search(ends) if "exit" in ends or "return" in ends else None
     if code and code[1] not in ("0", "-1"):
         return True
-    if call.effect is Effect.LOOKS and (len(text) > 2 * SHORT or code):
+    if call.effect is Effect.LOOKS and (len(text) > 2 * SHORT or code or text.count("\n") > 5):
         # Logs and source code are full of the word "error".
         return False
     if call.target and not call.shell and _SUCCEEDED.search(ends, 0, 120):
         # An editor may list the errors that are left in the file.
         return False
     return bool(_OPENING.search(ends, 0, 120) or _ANYWHERE.search(ends))
+
+
+def _absent(text: str, ends: str) -> bool:
+    if _ABSENT.search(ends):
+        return "command not" not in ends
+    # This is how grep and test say no.
+    code = _EXIT.search(ends)
+    return bool(code and code[1] == "1" and len(text) <= SHORT and not _OPENING.search(ends) and "fail" not in ends)
+
+
+def _running(text: str, ends: str, call: CallPrint) -> bool:
+    if call.effect is Effect.CHANGES or not _RUNNING.search(ends):
+        return False
+    # Longer output may only mention running something.
+    return len(text) <= SHORT // 2 or (len(text) <= 4 * SHORT and _STATUS.search(ends) is not None)
 
 
 def _confirms(text: str, ends: str, call: CallPrint) -> bool:
@@ -84,7 +102,7 @@ def _pieces(text: str, call: CallPrint) -> frozenset[int]:
         head = head.replace(value.strip() or value, "")
     text = head + text[2 * SHORT :]
     if len(text) <= SHORT:
-        lines = (WORD.findall(line) for line in text.replace("\\n", "\n").split("\n"))
+        lines = (WORD.findall(line) for line in _LINE_END.split(text))
         # A bare number may be the answer even if the call has it too.
         own = {word for word in call.words if not word.isdigit() or len(word) > 1}
         short = {hash(said) for words in lines if (said := tuple(word for word in words if word not in own))}
@@ -102,20 +120,20 @@ def read_result(raw: str, call: CallPrint, volatile: tuple[str, ...]) -> ResultP
     shape = hash(data.translate(None, b"0123456789"))
     failed = _failed(text, ends, call)
     pieces = _pieces(text, call)
-    if clocks > FEW and call.effect is Effect.LOOKS:
-        # Another page of a log is new even if only its times are.
-        pieces |= {hash(raw)}
+    # Another page of a log is new even if only its times are.
+    content = hash(raw) if clocks > FEW and call.effect is Effect.LOOKS else hash(text)
     counts_tries = failed and len(text) <= 3 * SHORT and not _measures(ends)
     return ResultPrint(
         text=text,
         key=digest(text),
         same=shape if counts_tries else sum(map(hash, data.split(b"\n"))),
         shape=shape,
-        pieces=pieces,
+        content=content,
+        pieces=pieces if content == hash(text) else pieces | {content},
         failed=failed,
-        absent=failed and (len(text) < 60 or _ABSENT.search(ends) is not None) and "command not" not in ends,
+        absent=failed and _absent(text, ends),
         confirms=not failed and _confirms(text, ends, call),
-        running=not failed and len(text) <= 2 * SHORT and _RUNNING.search(ends) is not None,
+        running=not failed and _running(text, ends, call),
         ended=call.listens and _ENDED.search(ends) is not None,
     )
 

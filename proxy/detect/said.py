@@ -11,7 +11,10 @@ from proxy.detect.noise import clip
 from proxy.policy import Policy
 
 _MOST_REPEATS = 1000
-_NUMBERS = {"six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10, "twelve": 12, "dozen": 12, "fifteen": 15}
+_NUMBERS = {"three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10}
+_NUMBERS |= {"eleven": 11, "twelve": 12, "dozen": 12, "thirteen": 13, "fourteen": 14, "fifteen": 15, "sixteen": 16}
+_NUMBERS |= {"seventeen": 17, "eighteen": 18, "nineteen": 19}
+# The tens stand for "twenty-five" and the like too.
 _NUMBERS |= {"twenty": 29, "thirty": 39, "forty": 49, "fifty": 59, "hundred": 100}
 _COUNT = "([0-9]{{1,5}}|{})".format("|".join(_NUMBERS))
 _TIMES = re.compile(

@@ -55,13 +55,13 @@ class Trail:
         policy: Policy,
         opening: Sequence[Prompt] = (),
         allowed: frozenset[str] = frozenset(),
-        most_runs: int = 0,
+        asked: int = 0,
     ) -> None:
         self.policy = policy
         self.allowed = allowed
-        self.most_runs = most_runs or policy.max_repeats
-        # The limits assume 5 runs of a call. Repeats granted beyond that count towards none of them.
-        self.free = max(0, self.most_runs - 5)
+        self.most_runs = max(asked, policy.max_repeats)
+        # The limits assume 5 runs of a call. Repeats that the user granted count towards none of them.
+        self.free = max(0, policy.max_repeats - 5, asked - 2)
         self.steps: list[Step] = []
         self.owners: list[int] = []  # each step's event
         self.summaries: list[int] = []  # the number of steps before each compaction
@@ -105,6 +105,11 @@ class Trail:
     def permits(self, call: CallPrint) -> bool:
         return call.key in self.allowed or f"any {call.family}" in self.allowed or self.policy.exempts(call.name)
 
+    def lets(self, at: int) -> bool:
+        """Whether the step counts towards no rule."""
+        this = self.prints[at]
+        return self.permits(this.call) or (this.result is not None and f"result {this.result.key}" in self.allowed)
+
     def _judge(self, at: int) -> tuple[Kind, int | None]:
         this = self.prints[at]
         call, result = this.call, this.result
@@ -134,22 +139,20 @@ class Trail:
             like = next(known, None)
         if kind is not Kind.FRUITLESS and (this.waits or any(p.call.pauses for p in earlier[-3:])):
             kind = Kind.WAITED
-        return Kind.NEUTRAL if self.permits(call) else kind, like
+        return Kind.NEUTRAL if self.lets(at) else kind, like
 
     def _without_news(self, at: int, result: ResultPrint, earlier: list[Print], twin: bool) -> Kind:
         """A new call whose result is already known: a silent success, an item of a batch, or a try that led nowhere."""
         call = self.prints[at].call
-        if call.muses and not result.failed:
-            return Kind.NEUTRAL
         if (call.pauses and call.idle) or call.listens:
             return Kind.WAITED
-        if result.confirms and not call.pages:
+        if result.confirms and call.effect is Effect.CHANGES and (call.shell or call.target) and not call.muses:
             return Kind.MOVED
-        step = Variation(call, earlier, self._asked)
-        if step.counts and call.pages and call.effect is not Effect.CHANGES and not step.in_range:
+        step = Variation(call, earlier, self._texts)
+        if step.pages and not step.in_range and (call.effect is Effect.LOOKS or step.had_content(result)):
             return Kind.FRUITLESS
-        if result.confirms:
-            return Kind.MOVED
+        if result.confirms or (call.muses and not result.failed):
+            return Kind.GUESSED if step.rewords and not call.shell else Kind.NEUTRAL if call.muses else Kind.MOVED
         if twin:
             return Kind.FRUITLESS
         if step.is_item(result):
@@ -163,11 +166,11 @@ class Trail:
 
     def is_item(self, at: int) -> bool:
         this = self.prints[at]
-        step = Variation(this.call, self.prints[max(0, at - LOOK_BACK) : at], self._asked)
+        step = Variation(this.call, self.prints[max(0, at - LOOK_BACK) : at], self._texts)
         return this.result is not None and step.is_item(this.result)
 
     @cached_property
-    def _asked(self) -> list[str]:
+    def _texts(self) -> list[str]:
         return [said(prompt, self.policy).text for prompt in self.prompts]
 
     @cached_property
@@ -204,7 +207,7 @@ def _shares(one: ResultPrint, other: ResultPrint) -> bool:
 
 def _has_news(result: ResultPrint, earlier: list[Print]) -> bool:
     left = result.pieces
-    if not left or any(p.result and p.result.key == result.key for p in earlier):
+    if not left or any(p.result and p.result.content == result.content for p in earlier):
         return False
     known = [p.result.pieces for p in earlier if p.result]
     # Most results are mostly new, so one piece usually settles it.

@@ -11,6 +11,7 @@ from proxy.detect.results import ResultPrint
 
 # A batch that has run this long was let through while its list was still in sight.
 _ESTABLISHED = 32
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 _RANGE = re.compile(r"(?<![0-9])([0-9]{1,12}) ?(?:to|through|and|-|\u2013|\.\.) ?\D{0,12}?([0-9]{1,12})")
 
 
@@ -25,7 +26,13 @@ class Variation:
         uses = [other for other in kin if not self._added.isdisjoint(other.words)]
         self._unused = bool(self._added.difference(*(other.words for other in uses)))
         # Only numbers changed.
-        self.counts = bool(self._added) and all(word.isdigit() for word in self._added)
+        stems = {"", *(word.translate(_NO_DIGITS) for word in self._dropped)}
+        self.counts = bool(self._added) and all(
+            not w.isalpha() and w.translate(_NO_DIGITS) in stems for w in self._added
+        )
+        self.pages = self.counts and call.position != before.position
+        # The same sentence in words that were all used before, for the same recipient.
+        self.rewords = bool(kin) and not self._unused and not self.counts and call.rest == kin[-1].rest
         # A word that is new took the place of another.
         self.swaps = (self._unused or self.counts) and call.length == before.length
 
@@ -35,6 +42,11 @@ class Variation:
         values = [int(word) for word in self._added if word.isascii() and word.isdigit() and len(word) < 13]
         ranges = [(int(low), int(high)) for text in self._asked for low, high in _RANGE.findall(text)]
         return any(low <= value <= high for low, high in ranges for value in values)
+
+    def had_content(self, result: ResultPrint) -> bool:
+        """Whether calls of this kind once answered otherwise, as the pages before the end do."""
+        kin = (p.result for p in self._earlier if p.call.family == self._call.family)
+        return any(other and not other.failed and other.pieces != result.pieces for other in kin)
 
     def is_item(self, result: ResultPrint) -> bool:
         """Whether the call takes the next item of a batch, so that any answer about that item is news."""

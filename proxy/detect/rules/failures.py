@@ -18,10 +18,10 @@ def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
         return
     run: list[int] = []
     for at in range(begin, end):
-        this, kind = trail.prints[at], trail.kind(at)
+        kind = trail.kind(at)
         if kind is Kind.MOVED:
             run.clear()
-        elif kind not in (Kind.NEUTRAL, Kind.WAITED, Kind.ITEM) and not trail.permits(this.call):
+        elif kind not in (Kind.NEUTRAL, Kind.WAITED, Kind.ITEM) and not trail.lets(at):
             if kind is Kind.LEARNED and trail.is_item(at):
                 continue
             run.append(at)

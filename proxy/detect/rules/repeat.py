@@ -9,7 +9,7 @@ from proxy.detect.trail import NEW, Kind, Trail
 
 def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
     runs: dict[str, list[int]] = {}
-    for at in reversed(range(len(trail.prints)) if trail.stretch else ()):
+    for at in reversed(range(len(trail.prints)) if trail.stretch or trail.most_runs == 1 else ()):
         this, kind = trail.prints[at], trail.kind(at)
         if this.result:
             same = runs.setdefault(this.call.key, [])
@@ -19,7 +19,7 @@ def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
         if kind in NEW:
             break
     for same in runs.values():
-        if len(same) > 1 and trail.kind(same[0]) is not Kind.WAITED and not trail.permits(trail.prints[same[0]].call):
+        if len(same) >= min(2, trail.most_runs) and trail.kind(same[0]) is not Kind.WAITED and not trail.lets(same[0]):
             yield _alarm(trail, same[::-1])
 
 

@@ -5,6 +5,7 @@ and takes some off for each that did. That covers cycles, reworded searches, rer
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from proxy.detect.alarm import Alarm, Limits, among, verdict
 from proxy.detect.trail import NEW, STALE, Kind, Trail
@@ -51,4 +52,7 @@ def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
     else:
         rule, what = "no-progress", "returned nothing new, though the arguments varied"
     reason = f"{len(stale)} of the last {len(stretch)} calls {what}."
-    yield among(calls, verdict(rule, reason, trail, stale), varied)
+    found = verdict(rule, reason, trail, stale)
+    # A long cycle is stopped within its lap, and allowing it allows the rest of the lap.
+    lap = trail.prints[trail.judged(stale[-1])[1] or 0 :] if rule == "cycle" else []
+    yield among(calls, replace(found, pattern=found.pattern | {this.call.key for this in lap}), varied)
