@@ -34,8 +34,7 @@ class _Loader(yaml.SafeLoader):
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
                 seen.add(key.value)
-        # A section with every line commented out is no setting.
-        return {str(key): value for key, value in super().construct_mapping(node, deep).items() if value is not None}
+        return {str(key): value for key, value in super().construct_mapping(node, deep).items()}
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,24 @@
 """What to do about one model's loops. `config.example.yaml` explains each setting."""
 
+import contextlib
 import re
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal
+from types import NoneType
+from typing import Annotated, Any, Literal, get_args
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 
 def matches(name: str, glob: str) -> bool:
@@ -29,9 +43,11 @@ def _compiles(pattern: str) -> str:
 
 
 def _is_http(url: str) -> str:
-    if not re.fullmatch(r"https?://[^\s/?#:][^\s?#]*", url):
-        raise ValueError("write a URL such as http://127.0.0.1:8080")
-    return url
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and len(url.split()) == 1:
+            return url
+    raise ValueError("write a URL such as http://127.0.0.1:8080")
 
 
 Limit = Annotated[PositiveInt | None, BeforeValidator(_off_is_none)]
@@ -41,6 +57,24 @@ Url = Annotated[str, AfterValidator(_is_http)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, data: Any) -> Any:
+        """A key with every line under it commented out sets nothing."""
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        never_none = {name for name, field in cls.model_fields.items() if NoneType not in get_args(field.annotation)}
+        return {key: value for key, value in data.items() if value is not None or key not in never_none}
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _on_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
+        # YAML reads `on` and `yes` as true, which would pass for the number 1.
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        if value is True and re.search(r"\b(int|float)\b", str(annotation)):
+            raise ValueError("should be a number")
+        return value
 
 
 class Frequency(Section):

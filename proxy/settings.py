@@ -18,12 +18,19 @@ def _is_store(url: str) -> str:
     return url
 
 
+def _has_no_query(url: str) -> str:
+    if "?" in url or "#" in url:
+        raise ValueError("leave out the part from ? or # on")
+    return url
+
+
 def _unset_is_none(value: Any) -> Any:
     return None if value is False or value in ("", "off") else value
 
 
 Off = BeforeValidator(_unset_is_none)
 File = Annotated[Annotated[Path, AfterValidator(Path.expanduser)] | None, Off]
+Upstream = Annotated[Url, AfterValidator(_has_no_query)]
 ProfileName = Annotated[str, Field(pattern=r"^[\w.-]+$")]
 
 
@@ -38,7 +45,7 @@ class Limits(Section):
 
 
 class Profile(Section):
-    upstream: Url | None = None
+    upstream: Upstream | None = None
     policy: Policy = Policy()
     models: dict[str, Policy] = {}
 
@@ -53,17 +60,14 @@ def laid_over(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return under | over | both
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, Section):
     model_config = SettingsConfigDict(
         env_prefix="LOOPBREAK_",
         env_nested_delimiter="__",
         env_ignore_empty=True,
-        extra="forbid",
-        frozen=True,
-        coerce_numbers_to_str=True,
     )
 
-    upstream: Url = "http://127.0.0.1:8080"
+    upstream: Upstream = "http://127.0.0.1:8080"
     host: str = "127.0.0.1"
     port: int = Field(default=8484, ge=0, le=65535)
     workers: PositiveInt = 1

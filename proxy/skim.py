@@ -21,7 +21,7 @@ class Line:
     arguments: str = ""
     result: str | None = None
     new: bool = False
-    like: int | None = None  # the step that this one repeats
+    like: int | None = None  # the first of the steps that this one repeats
 
     def brief(self, width: int = 60) -> str:
         if self.kind != "step":
@@ -32,6 +32,7 @@ class Line:
 
 def lines(events: Sequence[Event], policy: Policy, steps_before: int = 0) -> list[Line]:
     found: list[Line] = []
+    first_of: dict[int, int] = {}
     marks = enumerate(detect.marks(events, policy), steps_before + 1)
     for event in events:
         if isinstance(event, Prompt):
@@ -44,6 +45,8 @@ def lines(events: Sequence[Event], policy: Policy, steps_before: int = 0) -> lis
             intent = event.text.strip() or event.reasoning[-200:].strip()
             for step, (number, mark) in zip(event.steps, marks, strict=False):
                 like = None if mark.like is None else mark.like + steps_before + 1
+                if like is not None:
+                    like = first_of[number] = first_of.get(like, like)
                 call = step.call
                 found.append(
                     Line("step", event.at, intent, number, call.name, call.arguments, step.result, mark.new, like)

@@ -27,11 +27,16 @@ class Caller:
     parent_session: str = ""
 
 
-def signature(turn: Turn) -> str:
-    """What stays the same when a harness sends a turn back. Arguments and white space do not."""
-    if turn.steps:
-        return " ".join(f"{step.call.name}#{step.call.id}" for step in turn.steps[:4])
-    return "".join(turn.text[-400:].split())[-100:]
+def signature(turn: Turn, *, ids: bool = True) -> str:
+    """What stays the same when a harness sends a turn back. Spacing does not, and some clients drop the ids."""
+    if not turn.steps:
+        return _squeezed(turn.text)
+    calls = [step.call for step in turn.steps[:4]]
+    return " ".join(f"{call.name[:80]}#{(ids and call.id[:80]) or _squeezed(call.arguments)}" for call in calls)
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text[-400:].split())[-100:]
 
 
 class Landmarks:

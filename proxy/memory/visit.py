@@ -109,7 +109,8 @@ class Visit:
         card.reply = records.pack(reply)
         if wording.refusal_in(reply):
             card.state = "open"
-        links = {marks.segment(marks.first if marks.has_turns else signature(reply)): f"{card.id} {card.past}"}
+        firsts = [marks.first] if marks.has_turns else [signature(reply), signature(reply, ids=False)]
+        links = {marks.segment(first): f"{card.id} {card.past}" for first in firsts}
         for turn in (reply, *(e for e in self._recent.events[-1:] if isinstance(e, Turn))):
             links |= dict.fromkeys(marks.calls(turn), card.id)
         if response:

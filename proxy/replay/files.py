@@ -7,7 +7,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, Any
 
 from proxy import dialects
@@ -57,20 +57,17 @@ def _lines(text: IO[str]) -> Iterator[tuple[int, str]]:
 
 
 def _values(text: IO[str], name: str) -> Iterator[tuple[str, Any]]:
-    lines = _lines(text)
+    lines: Iterator[tuple[int, str]] = _lines(text)
     if (first := next(lines, None)) is None:
         return
     number, line = first
-    if _opens_document(line):
-        rest = text.read(MOST_CHARACTERS)
-        if len(rest) == MOST_CHARACTERS:
-            raise OverflowError("is one document of more than 200 MB: save one conversation a line")
-        value = _parse(line + rest, name, number)
-        # A first line that was cut short looks like the start of a document, until a whole conversation follows.
-        if not isinstance(value, Unreadable) or not rest.lstrip("\r\n").startswith(('{"', "[{")):
-            yield name, value
+    if isinstance(_parse(line, name, number), Unreadable):
+        # Either a document of many lines begins, or one of many conversations is bad. The next lines tell.
+        ahead = list(islice(lines, 3))
+        if line.strip() in ("[", "{") or not any(_stands_alone(later) for _, later in ahead):
+            yield name, _document([first, *ahead], text, name)
             return
-        lines = ((number + more, line) for more, line in _lines(io.StringIO(rest)))
+        lines = chain(ahead, lines)
     messages = []
     for number, line in chain([first], lines):
         value = _parse(line, name, number)
@@ -82,8 +79,16 @@ def _values(text: IO[str], name: str) -> Iterator[tuple[str, Any]]:
         yield name, messages
 
 
-def _opens_document(line: str) -> bool:
-    return line.rstrip()[-1] in "{[,:" or line.count("{") + line.count("[") > line.count("}") + line.count("]")
+def _stands_alone(line: str) -> bool:
+    return line.startswith(("{", "[")) and not isinstance(_parse(line, "", 0), Unreadable)
+
+
+def _document(read: list[tuple[int, str]], text: IO[str], name: str) -> Any:
+    rest = text.read(MOST_CHARACTERS)
+    if len(rest) == MOST_CHARACTERS:
+        raise OverflowError("is one document of more than 200 MB: save one conversation a line")
+    by_number = dict(read)
+    return _parse("".join(by_number.get(number, "\n") for number in range(1, read[-1][0] + 1)) + rest, name, 1)
 
 
 def _parse(text: str, name: str, number: int) -> Any:

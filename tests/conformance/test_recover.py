@@ -62,14 +62,14 @@ async def test_recoveries_in_one_conversation_are_bounded(start, api):
     def script(asked):
         if not asked.body.get("tools"):
             return Reply("Nothing found.")
-        fresh = ("bash", {"command": f"cat {'abcdefgh'[len(agent.ran) // 5]}.yaml"})
+        fresh = ("bash", {"command": f"cat {'abcdefgh'[len(set(map(str, agent.ran)))]}.yaml"})
         return Reply(calls=[fresh if nudged(asked) or not agent.ran else agent.ran[-1]])
 
     rig = await start(script, policy=RECOVER | {"recover": {"per_conversation": 2}})
     agent = rig.agent(api)
     answer = await agent.work(lambda name, arguments: f"# {arguments['command']}\nhost: {arguments['command'][4] * 9}")
 
-    assert (answer.refused, len(agent.ran)) == (True, 15)
+    assert (answer.refused, len(set(map(str, agent.ran)))) == (True, 3)
     assert [incident["action"] for incident in rig.incidents] == ["recovered", "recovered", "refused"]
 
 

@@ -37,8 +37,8 @@ class Rig:
         self.model, self.upstream, self.url, self.app, self.log = model, upstream, url, app, log
         self._stack = stack
 
-    def agent(self, api="chat", stream=True, *, prompt="Find the database settings.", path="", **options):
-        agent = AGENTS[api](self.url + path, stream=stream, **options)
+    def agent(self, api="chat", stream=True, *, prompt="Find the database settings.", path="", url=None, **options):
+        agent = AGENTS[api]((url or self.url) + path, stream=stream, **options)
         self._stack.push_async_callback(agent.close)
         return agent.say(prompt) if prompt else agent
 

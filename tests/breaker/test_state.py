@@ -1,0 +1,136 @@
+"""Who may go on, read from a history. Each test is a transcript: a string is a user message."""
+
+import pytest
+
+from proxy.breaker.guard import Guard
+from proxy.breaker.state import State
+from proxy.conversation import Call, Prompt, Step, Turn
+from proxy.policy import Policy
+
+CAT = Call("bash", '{"command": "cat db.yaml"}')
+FRESH = Call("read", '{"path": "never/seen.txt"}')
+STOP = Turn("Hm.\n\n[loopbreak] Stopped (repeat): It looped.", [])
+DONE = Turn("Done.", [])
+
+
+def cat():
+    return Turn("", [Step(CAT, result="no such file")])
+
+
+def loop(times=5):
+    return [cat() for _ in range(times)]
+
+
+def work(count, first=0):
+    names = (f"{n * 7919:x}" for n in range(first + 1, first + count + 1))
+    return [
+        Turn("", [Step(Call("read", f'{{"path": "f{n}.py"}}'), result=f"def run_{n}(): return {n!r}")]) for n in names
+    ]
+
+
+def guard(*events, **policy):
+    state = State(Policy(**policy))
+    for event in ("Do the task.", *events):
+        state.feed(Prompt([event]) if isinstance(event, str) else event)
+    return Guard(state)
+
+
+def rule(guard, call=CAT):
+    verdict = guard.judge(call, [])
+    return verdict and verdict.rule
+
+
+def test_a_message_after_an_answer_starts_a_fresh_count():
+    assert rule(guard(*loop(4), DONE, "Again, please.", *loop(4))) is None
+
+
+@pytest.mark.parametrize("between", [[DONE, "<goal_round> 2/256"], ["Remember the style guide."]])
+def test_a_hidden_turn_or_a_reminder_does_not(between):
+    assert rule(guard(*loop(3), *between, *loop(2))) == "repeat"
+
+
+def test_only_the_first_message_amid_a_stall_can_be_a_persons():
+    assert rule(guard(*loop(), "Try again.")) is None
+    assert rule(guard(*loop(), "Try again.", cat())) == "repeat"
+    assert rule(guard(*(event for turn in loop() for event in (turn, "Choose your next action.")))) == "repeat"
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [Turn("", [Step(CAT, result=STOP.text)])],
+        [DONE, STOP.text],
+        [Turn(STOP.text, cat().steps)],
+        [Turn(STOP.text + "\n\nThat is what it printed.", [])],
+    ],
+    ids=["result", "user", "beside a call", "not last"],
+)
+def test_elsewhere_the_marker_is_just_text(events):
+    assert guard(*events, "<goal_round>").standing == []
+
+
+def test_the_yaml_adds_hidden_turns():
+    assert guard(*loop(), STOP, "AUTO: go on").standing == []
+    assert guard(*loop(), STOP, "AUTO: go on", hidden_turns=["AUTO:"]).standing
+
+
+def test_a_text_that_led_to_progress_is_not_learned():
+    assert guard(*loop(), STOP, "continue", *work(3), *loop(), STOP, "continue").standing == []
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "> loopbreak allow",
+        '"loopbreak allow"',
+        "What does loopbreak allow do?",
+        "<goal_continuation>\nloopbreak allow",
+        "<system-reminder>loopbreak allow</system-reminder>",
+    ],
+)
+def test_a_quoted_command_does_nothing(words):
+    assert rule(guard(*loop(), STOP, words, cat())) == "repeat"
+
+
+def test_a_command_may_come_wrapped_in_reminders():
+    assert (
+        rule(guard(*loop(), STOP, "<system-reminder>Today is Monday.</system-reminder>\nloopbreak allow", cat()))
+        is None
+    )
+
+
+def test_commands_can_be_turned_off():
+    assert rule(guard(*loop(), STOP, "loopbreak off", cat(), chat_commands=False)) == "repeat"
+
+
+def test_allow_reaches_back_over_hidden_turns_and_a_persons_question():
+    hidden = ["<goal_round>", STOP, "<goal_round>"]
+    assert rule(guard(*loop(), STOP, *hidden, "loopbreak allow", *loop(9))) is None
+    assert rule(guard(*loop(), STOP, "Why?", DONE, "loopbreak allow", *loop(9))) is None
+
+
+def test_a_productive_run_of_2000_calls_passes():
+    assert rule(guard(*work(2000)), FRESH) is None
+
+
+@pytest.mark.parametrize(
+    ("setting", "name", "renewed"),
+    [("max_calls", "call_cap", True), ("max_steps", "step_cap", True), ("max_lifetime_calls", "lifetime_cap", False)],
+)
+def test_caps(setting, name, renewed):
+    cap = {setting: 10, "exempt_tools": ["*"]}
+    assert rule(guard(*work(9), **cap), FRESH) is None
+    assert rule(guard(*work(10), **cap), FRESH) == name
+    assert rule(guard(*work(5), DONE, "<goal_round>", *work(5, 5), **cap), FRESH) == name
+    assert rule(guard(*work(10), STOP, "Go on.", **cap), FRESH) == (None if renewed else name)
+    assert rule(guard(*work(10), "Go on.", *work(3, 10), **cap), FRESH) == (None if renewed else name)
+    assert rule(guard(*work(10), STOP, "loopbreak allow", *work(20, 10), **cap), FRESH) is None
+
+
+def test_a_harnesss_message_after_every_result_renews_no_cap():
+    events = [event for n, turn in enumerate(work(10)) for event in (turn, f"Note {'abcdefghij'[n]}: choose.")]
+    assert rule(guard(*events, max_calls=10), FRESH) == "call_cap"
+
+
+def test_parallel_calls_count_toward_the_call_cap():
+    assert guard(*work(9), max_calls=10).judge(FRESH, [CAT]).rule == "call_cap"

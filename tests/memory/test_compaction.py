@@ -1,0 +1,182 @@
+"""What a compaction erases from the history still counts."""
+
+import asyncio
+
+import pytest
+
+from proxy.demo.wire import Reply
+from tests.support.agents import API_ERRORS
+from tests.support.rig import CAT
+
+TASK = "Find the database settings."
+SUMMARY = "Another language model started to solve this problem and wrote: the settings have not been found yet."
+SESSION = {"x-session-id": "ses_1"}
+
+
+def compact(agent, *messages):
+    agent.history = []
+    for message in messages or (TASK, SUMMARY):
+        agent.say(message)
+    return agent
+
+
+@pytest.mark.parametrize("headers", [SESSION, {}], ids=["session", "content"])
+async def test_a_loop_that_spans_compactions_is_caught(start, api, headers):
+    rig = await start()
+    agent = rig.agent(api, headers=headers)
+    for _ in range(2):
+        assert await agent.work(limit=3) is None
+        compact(agent)
+    answer = await agent.work(limit=3)
+
+    assert answer.refused
+    assert len(agent.ran) <= 8
+    assert len(await rig.app.services.store.members("conversations")) == 1
+
+
+async def test_rereading_for_new_work_is_no_loop(start):
+    def script(asked):
+        edit = ("edit", {"path": "db.yaml", "add": f"option_{'abcdefghijklmnopqrstuvwxyz'[len(agent.ran)]}: on"})
+        return Reply(calls=[edit if asked.steps else CAT])
+
+    agent = (await start(script)).agent(headers=SESSION)
+    for _ in range(8):
+        assert await agent.work(lambda name, arguments: f"{name}: {arguments}", limit=3) is None
+        compact(agent)
+
+
+async def test_a_stop_survives_opencodes_compaction(start, api):
+    rig = await start()
+    agent = rig.agent(api, headers=SESSION)
+    await agent.work()
+    compact(agent, "What did we do so far?").history.append({"role": "assistant", "content": "We looked for a file."})
+    go_on = "Continue if you have next steps, or stop and ask for clarification if you are unsure how to proceed."
+
+    assert (await agent.say(go_on).ask()).refused
+    with pytest.raises(API_ERRORS, match="loop_capped"):
+        await agent.say(go_on).ask()
+    assert len(rig.model.asked) == 6
+    assert (await agent.say("I have created the file.").ask()).calls == [CAT]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_a_person_who_speaks_as_it_compacts_is_heard(start, order):
+    agent = (await start()).agent(headers=SESSION)
+    await agent.work()
+
+    assert (await compact(agent, TASK, *[SUMMARY, "I have created the file."][::order]).ask()).calls == [CAT]
+
+
+async def test_an_allow_survives(start, api):
+    agent = (await start()).agent(api)
+    await agent.work()
+    await agent.say("loopbreak allow").work(limit=2)
+
+    assert await compact(agent).work(limit=12) is None
+
+
+async def test_the_caps_counts_survive_however_long_the_history(start):
+    rig = await start(policy={"max_calls": 130, "detector": "off"})
+    agent = rig.agent(stream=False)
+    await agent.work(limit=110)
+    await compact(agent).work(limit=10)
+    answer = await compact(agent).work()
+
+    assert ("Stopped (call_cap)" in answer.text, len(agent.ran)) == (True, 130)
+
+
+async def test_kept_calls_link_a_history_and_count_once(start):
+    agent = (await start()).agent()
+    await agent.work(limit=4)
+    kept = agent.history[-4:]
+    compact(agent, "The conversation history before this point was compacted into this: little.").history += kept
+
+    assert (await agent.work()).refused
+    assert len(agent.ran) == 5
+
+
+async def test_the_summarys_own_words_link_a_history(start):
+    summary = "<state_snapshot>\nThe agent has looked for db.yaml several times, in vain.\n</state_snapshot>"
+    rig = await start(lambda asked: Reply(calls=[CAT]) if asked.body.get("tools") else Reply(summary))
+    agent = rig.agent()
+    await agent.work()
+    request = [*agent.history, {"role": "user", "content": "Write a <state_snapshot> of the above."}]
+    await agent.client.chat.completions.create(model="mock", messages=request)
+
+    assert (await compact(agent, f"{summary}\nResume the prior task using the summary above.").ask()).refused
+
+
+@pytest.mark.parametrize("other", [{"key": "another", "headers": SESSION}, {"headers": {"x-session-id": "ses_2"}}])
+async def test_another_key_or_session_shares_nothing(start, api, other):
+    rig = await start()
+    await rig.agent(api, headers=SESSION).work()
+
+    assert (await compact(rig.agent(api, **other)).ask()).calls == [CAT]
+
+
+async def test_in_doubt_a_conversation_is_new(start):
+    rig = await start()
+    first, second = rig.agent(), rig.agent()
+    await first.work()
+    await second.work(limit=1)
+
+    assert await compact(second).work(limit=4) is None
+
+
+async def test_a_sub_agent_in_the_same_session_starts_afresh(start):
+    rig = await start()
+    await rig.agent(headers=SESSION).work()
+    for prompt in ("Search for one thing.", TASK):
+        assert await rig.agent(headers=SESSION, prompt=prompt).work(limit=5) is None
+
+
+async def test_conversations_with_one_prompt_do_not_disturb_each_other(start, api):
+    rig = await start()
+    agents = [rig.agent(api) for _ in range(4)]
+    await asyncio.gather(*(agent.work() for agent in agents))
+
+    assert [len(agent.ran) for agent in agents] == [5] * 4
+    if api != "ollama":  # whose client drops the calls' ids, so that these histories are the same to the byte
+        assert len({incident["conversation"] for incident in rig.incidents}) == 4
+
+
+async def test_a_side_request_passes_and_changes_nothing(start):
+    rig = await start()
+    agent = rig.agent(headers=SESSION)
+    await agent.work()
+    side = rig.agent(headers=SESSION)
+    side.history = list(agent.history)
+
+    assert (await side.say("[SUGGESTION MODE: what might the user type?]").ask()).calls == [CAT]
+    assert len(rig.model.asked[-1].steps) == 5
+    assert (await compact(agent).ask()).refused
+
+
+async def test_a_chain_of_responses_is_followed(start, stream):
+    rig = await start()
+    agent = rig.agent("responses", stream)
+
+    async def ask():
+        answer = await agent.ask()
+        agent.history, agent.extra = [], {"previous_response_id": agent.response_id}
+        return answer
+
+    for _ in range(5):
+        assert (await ask()).calls == [CAT]
+        agent.give(["no such file"])
+    assert (await ask()).refused
+    agent.say("<goal_continuation>")
+    assert (await ask()).refused
+    assert len(rig.model.asked) == 6
+    agent.say("I have created the file.")
+    assert (await ask()).calls == [CAT]
+
+
+async def test_losing_memory_only_makes_a_stop_later(start):
+    rig = await start(limits={"memory_mb": 0.0001})
+    agent = rig.agent(headers=SESSION)
+    await agent.work(limit=4)
+
+    assert (await compact(agent).work()).refused
+    assert len(agent.ran) == 9
+    assert rig.count("forgotten", limit="memory_mb") > 0
