@@ -55,10 +55,10 @@ def main() -> int:
     for start, is_ollama in (servers.llama_server, False), (servers.ollama, True):
         if not (served := [name for name in names if (name == "ollama") == is_ollama]):
             continue
-        with start() as server, servers.proxy(server) as refusing, servers.proxy(server, mode="recover") as recovering:
+        with start() as server, servers.proxy(server) as refusing:
             print(f"\n{_title(server, is_ollama)}")
             for name in served:
-                route = Route(APIS[name], server, refusing, recovering)
+                route = Route(APIS[name], server, refusing)
                 outcomes += _run(name, route)
                 refusal = refusal or route.refusal
     if refusal:

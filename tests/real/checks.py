@@ -11,7 +11,7 @@ import httpx
 
 from proxy.breaker import wording
 from tests.real.clients import FUNCTIONS, Api, History, Ran, Reply, Said
-from tests.real.servers import MODEL
+from tests.real.servers import MODEL, proxy
 
 TASK = [Said("user", "What is the weather in Paris?")]
 LOOP = [*TASK, *[Ran({"city": "Paris"}, "Error: no data")] * 5]
@@ -36,10 +36,10 @@ def shown(reply: Reply) -> str:
 
 
 class Route:
-    """One API of one server: asked directly, through a proxy that refuses, and through one that recovers."""
+    """One API of one server: asked directly, and through a proxy with the default policy."""
 
-    def __init__(self, api: Api, server: str, refusing: str, recovering: str) -> None:
-        self.api, self.server, self.refusing, self.recovering = api, server, refusing, recovering
+    def __init__(self, api: Api, server: str, refusing: str) -> None:
+        self.api, self.server, self.refusing = api, server, refusing
         self.refusal = ""
         self._direct: dict[str, Reply] = {}
 
@@ -95,7 +95,9 @@ def healed_history(route: Route, stream: bool) -> str:
 
 
 def second_ask(route: Route, stream: bool) -> str:
-    once, spliced = route.direct(LOOP), route.api.ask(route.recovering, LOOP, stream)
+    # A proxy of its own: one that remembers recovering this history would heal it before the first ask.
+    with proxy(route.server, mode="recover") as recovering:
+        once, spliced = route.direct(LOOP), route.api.ask(recovering, LOOP, stream)
     require(LOOPED_CALL not in spliced.calls, "the looped call came through")
     # Had the template rejected the second ask, a bare refusal would be all that is left.
     answered = spliced.calls or spliced.text.partition(STOPPED)[0].strip()
@@ -111,28 +113,20 @@ def hang_up(route: Route, stream: bool) -> str:
             slot["is_processing"] for slot in httpx.get(f"{route.server}/slots", trust_env=False, timeout=60).json()
         )
 
-    def seconds_until(state: bool, limit: float) -> float | None:
-        start = time.monotonic()
-        while busy() != state:
-            if time.monotonic() - start > limit:
-                return None
-            time.sleep(0.02)
-        return time.monotonic() - start
-
     # With `ignore_eos`, nothing but a hang-up ends this reply in time.
     body = {"model": MODEL, "messages": [{"role": "user", "content": "Tell a long story."}], "tools": FUNCTIONS}
     body |= {"stream": stream, "ignore_eos": True, "max_tokens": 3000}
     client = http.client.HTTPConnection(urlsplit(route.refusing).netloc)
     try:
         client.request("POST", route.api.route, json.dumps(body), {"Content-Type": "application/json"})
-        require(seconds_until(True, 60) is not None, "the server never started on the request")
         time.sleep(2)
-        require(busy(), "the reply ended before the client hung up")
+        require(busy(), "the slot was not busy before the client hung up")
     finally:
         client.close()
-    waited = seconds_until(False, 5)
-    require(waited is not None, "the slot was still busy 5 s after the client hung up")
-    return f"slot free after {waited:.1f} s"
+    # llama-server looks for a hang-up after each quiet second, and polling it would leave none quiet.
+    time.sleep(2.5)
+    require(not busy(), "the slot was still busy 2.5 s after the client hung up")
+    return "slot busy before, and free 2.5 s after"
 
 
 @dataclass(frozen=True)

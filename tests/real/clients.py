@@ -64,7 +64,13 @@ def chat(url: str, history: History, stream: bool) -> Reply:
             {"role": "tool", "tool_call_id": call_id, "content": ran.result},
         ]
 
-    request = dict(model=MODEL, messages=_written(history, step), tools=FUNCTIONS, temperature=0, max_tokens=MAX_TOKENS)
+    request = {
+        "model": MODEL,
+        "messages": _written(history, step),
+        "tools": FUNCTIONS,
+        "temperature": 0,
+        "max_tokens": MAX_TOKENS,
+    }
     with openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0) as client:
         if stream:
             # `.stream()` raises on a reply that reached the token limit, so its accumulator is fed directly.
@@ -93,7 +99,7 @@ def responses(url: str, history: History, stream: bool) -> Reply:
         for item in _written(history, step)
     ]
     tools = [TOOL | {"type": "function", "parameters": SCHEMA, "strict": False}]
-    request = dict(model=MODEL, input=items, tools=tools, temperature=0, max_output_tokens=MAX_TOKENS)
+    request = {"model": MODEL, "input": items, "tools": tools, "temperature": 0, "max_output_tokens": MAX_TOKENS}
     with openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0) as client:
         if stream:
             events = list(client.responses.create(**request, stream=True))
@@ -114,8 +120,8 @@ def messages(url: str, history: History, stream: bool) -> Reply:
             {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call_id, "content": ran.result}]},
         ]
 
-    request = dict(model=MODEL, messages=_written(history, step), tools=[TOOL | {"input_schema": SCHEMA}])
-    request |= dict(max_tokens=MAX_TOKENS, extra_body={"temperature": 0})
+    request = {"model": MODEL, "messages": _written(history, step), "tools": [TOOL | {"input_schema": SCHEMA}]}
+    request |= {"max_tokens": MAX_TOKENS, "extra_body": {"temperature": 0}}
     with anthropic.Anthropic(base_url=url, api_key="none", max_retries=0) as client:
         if stream:
             with client.messages.stream(**request) as events:
