@@ -49,6 +49,13 @@ HIDDEN_TURNS = (
     "<goal_continuation>",
 )
 
+# Hidden turns that, once answered with an error, are sent again at the start of the person's next message.
+# Each has its first words and, if the two are joined into one text, its last.
+RESENT_TURNS = (
+    ("Continue working on the active Goal.", ""),  # Qwen Code
+    ("[Continuing toward your standing goal]", "say so clearly and stop."),  # Hermes
+)
+
 # Words, near the start or the end of a user message, that mark it as the summary left by a compaction.
 SUMMARIES = (
     "What did we do so far?",  # opencode

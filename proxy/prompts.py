@@ -29,7 +29,15 @@ def _unwrap(text: str) -> str:
 
 
 def _own_parts(prompt: Prompt) -> list[str]:
-    return [own for part in prompt.parts if (own := _unwrap(part))]
+    parts = [own for part in prompt.parts if (own := _unwrap(part))]
+    return [rest for part in parts if (rest := _after_resent_turn(part))] or parts
+
+
+def _after_resent_turn(part: str) -> str:
+    for opening, ending in harnesses.RESENT_TURNS:
+        if part.startswith(opening) and ending in part:
+            return part.rpartition(ending)[2].strip() if ending else ""
+    return part
 
 
 def own_text(prompt: Prompt) -> str:
