@@ -4,9 +4,7 @@ import asyncio
 import logging
 import textwrap
 
-from openai import AsyncOpenAI, DefaultAsyncHttpxClient
-
-from proxy.demo import agent
+from proxy.demo import agent, crowd
 from proxy.demo.model import Asked, Model
 from proxy.demo.wire import Reply
 from proxy.server.embedded import serving
@@ -21,12 +19,6 @@ def _looping(asked: Asked) -> Reply:
     return Reply(calls=[("bash", {"command": "cat config/db.yaml" if asked.steps else "ls config"})], pause=0.004)
 
 
-def client_for(url: str, **headers: str) -> AsyncOpenAI:
-    # Loopback must not go through the user's HTTP_PROXY.
-    direct = DefaultAsyncHttpxClient(trust_env=False)
-    return AsyncOpenAI(base_url=f"{url}/v1", api_key="demo", http_client=direct, default_headers=headers)
-
-
 async def _run(title: str, url: str) -> str | None:
     print(f"\n{title}")
     ran: list[str] = []
@@ -36,7 +28,7 @@ async def _run(title: str, url: str) -> str | None:
         print(f"  {len(ran):>3}  $ {command:<20} {_RESULTS[command]}", flush=True)
         return _RESULTS[command]
 
-    async with client_for(url) as client:
+    async with agent.client_for(url) as client:
         answer = await agent.work(client, "demo", [{"role": "user", "content": _TASK}], shell, _PATIENCE)
     ending = answer or f"Still looping after {len(ran)} calls. The demo gives up here; a real agent would not."
     print("\n" + textwrap.fill(ending, 100, initial_indent="  ", subsequent_indent="  "))
@@ -51,9 +43,10 @@ async def _both() -> int:
         async with serving(Settings.model_construct(upstream=model, port=0)) as (proxy, _):
             answer = await _run("Through loopbreak", proxy)
     print("\nIn front of your own server: loopbreak serve --upstream http://127.0.0.1:8080")
+    print("To see the dashboard at work: loopbreak demo --watch")
     return 0 if answer else 1
 
 
 def show(*, watch: bool) -> int:
     logging.getLogger("loopbreak").setLevel(logging.ERROR)
-    return asyncio.run(_both())
+    return asyncio.run(crowd.watch() if watch else _both())

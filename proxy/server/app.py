@@ -1,11 +1,16 @@
 """The ASGI application: our own routes go to FastAPI, and all else to the relay."""
 
+import re
+
 from proxy.loading import Source
 from proxy.server.client import Receive, Scope, Send
 from proxy.server.relay import relay
 from proxy.server.services import Services
 from proxy.settings import Settings
-from proxy.watch import admin
+from proxy.watch import admin, reload
+
+# Also under a profile, where a program lands that adds our path to its agent's base URL.
+_OWN = re.compile(r"(?:/_profile/[^/]*)?(/_loopbreak(?:/.*)?)", re.DOTALL)
 
 
 class App:
@@ -16,8 +21,8 @@ class App:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._live(receive, send)
-        elif f"{scope['path']}/".startswith("/_loopbreak/"):
-            await self._own(scope, receive, send)
+        elif own := _OWN.fullmatch(scope["path"]):
+            await self._own({**scope, "path": own[1]}, receive, send)
         else:
             await relay(self.services, scope, receive, send)
 
@@ -25,6 +30,8 @@ class App:
         await receive()
         self.services = Services(self._settings)
         self._own = admin.routes(self.services)
+        if self._source:
+            self.services.spawn(reload.follow(self.services, self._source))
         await send({"type": "lifespan.startup.complete"})
         await receive()
         await self.services.close()

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
 
+from proxy.loading import Source
 from proxy.server.app import App
 from proxy.server.serve import configure, listen
 from proxy.settings import Settings
@@ -18,9 +19,9 @@ class _Server(uvicorn.Server):
 
 
 @contextlib.asynccontextmanager
-async def serving(settings: Settings) -> AsyncIterator[tuple[str, App]]:
-    """Yields the proxy's URL and its application."""
-    app, listening = App(settings), listen(settings)
+async def serving(settings: Settings, source: Source | None = None) -> AsyncIterator[tuple[str, App]]:
+    """Yields the proxy's URL and its application. With a `source`, it follows that file."""
+    app, listening = App(settings, source), listen(settings)
     server = _Server(configure(app, settings))
     running = asyncio.create_task(server.serve([listening]))
     try:

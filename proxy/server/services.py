@@ -9,6 +9,7 @@ from proxy.server.upstream import Upstream
 from proxy.settings import Settings
 from proxy.watch.metrics import Metrics
 from proxy.watch.reporter import Reporter
+from proxy.watch.webhook import Webhook
 
 Interrupt = Callable[[Verdict], None]
 
@@ -16,11 +17,14 @@ Interrupt = Callable[[Verdict], None]
 class Services:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings  # replaced as a whole when the file changes; a request keeps the one it began with
+        self.settings_problem: str | None = None  # why the file is not, or not wholly, in force
         self.metrics = Metrics()
         forgot, trouble = self.metrics.forgotten.labels("memory_mb"), self.metrics.fail_opens.labels("store")
         self.store = open_store(settings, forgot.inc, trouble.inc)
         self._tasks: set[asyncio.Task[None]] = set()
-        self.reporter = Reporter(self.metrics, self.store)
+        self._webhook = Webhook(self.metrics)
+        self.spawn(self._webhook.run())
+        self.reporter = Reporter(self.metrics, self.store, self._webhook)
         self.upstream = Upstream()
         self.in_flight: dict[Interrupt, str] = {}  # how to end each guarded reply, and its conversation
 
@@ -36,6 +40,7 @@ class Services:
         task.add_done_callback(self._tasks.discard)
 
     async def close(self) -> None:
+        await self._webhook.drain()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

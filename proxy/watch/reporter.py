@@ -1,4 +1,4 @@
-"""The one door through which a request reports: to the terminal, the log, the metrics and the store."""
+"""The one door through which a request reports: to the terminal, the log, the metrics, the store and the webhook."""
 
 import asyncio
 import logging
@@ -14,6 +14,7 @@ from proxy.text import one_line
 from proxy.watch import capture, incidents
 from proxy.watch.incidents import Incident
 from proxy.watch.metrics import Metrics
+from proxy.watch.webhook import Webhook
 
 log = logging.getLogger("loopbreak")
 _MOST_SAID = 1000
@@ -22,9 +23,10 @@ _DISK_SECONDS = 0.5
 
 
 class Reporter:
-    def __init__(self, metrics: Metrics, store: Store) -> None:
+    def __init__(self, metrics: Metrics, store: Store, webhook: Webhook) -> None:
         self.metrics = metrics
         self._store = store
+        self._webhook = webhook
         self._said: set[str] = set()
 
     def once(self, line: str, level: int = logging.INFO) -> None:
@@ -42,7 +44,10 @@ class Reporter:
         who = f"{incident['model']}, conversation {incident['conversation']}"
         log.warning(one_line(f"{incident['action']}{call} ({incident['rule']}; {who}): {incident['reason']}", 500))
         self.metrics.stops.labels(incident["rule"], self.metrics.model(incident["model"]), incident["action"]).inc()
-        self._store.push(incidents.INCIDENTS, orjson.dumps(incident), incidents.KEPT)
+        line = orjson.dumps(incident)
+        self._store.push(incidents.INCIDENTS, line, incidents.KEPT)
+        if settings.webhook:
+            self._webhook.send(settings.webhook, line)
         writes = []
         if path := settings.incident_log:
             writes.append(self._write(f"incident_log {path}", lambda: incidents.append(path, incident)))

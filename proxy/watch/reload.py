@@ -1,0 +1,76 @@
+"""Follows the settings file. A request keeps the settings that it began with, so no stream notices a change."""
+
+import asyncio
+import logging
+from operator import attrgetter
+from pathlib import Path
+
+from proxy.loading import BadSettings, Source
+from proxy.server.services import Services
+from proxy.settings import Settings
+
+log = logging.getLogger("loopbreak")
+# These are read once, to open the socket, the workers and the store.
+NEED_RESTART = ("host", "port", "workers", "drain_seconds", "memory", "limits.memory_mb", "limits.memory_hours")
+# Polling, unlike file events, sees through a container's mounts and a swapped symlink.
+_POLL_SECONDS = 0.4
+
+
+async def follow(services: Services, source: Source) -> None:
+    path = source.config
+    if path is None or not await asyncio.to_thread(path.is_file):  # a pipe can be read only once
+        return
+    seen = tried = None
+    while True:
+        before, seen = seen, await asyncio.to_thread(_stamp, path)
+        # A file that is being written may be valid and yet lack half its settings, so it must first stand still.
+        if seen == before != tried:
+            loaded = await asyncio.to_thread(_load, source)
+            if seen == await asyncio.to_thread(_stamp, path):
+                tried = seen
+                _apply(services, source, loaded)
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    try:
+        stat = path.stat()
+    except OSError:
+        return ()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def _load(source: Source) -> Settings | str:
+    try:
+        return source.load()
+    except BadSettings as error:
+        return str(error)
+    except Exception as error:  # its message could quote a key
+        return f"{source.config}: {type(error).__name__}"
+
+
+def _apply(services: Services, source: Source, new: Settings | str) -> None:
+    old, reloads = services.settings, services.metrics.reloads
+    if isinstance(new, str):
+        reloads.labels("failed").inc()
+        services.settings_problem = f"The old settings stay in force. {new}"
+        log.error(services.settings_problem)
+        return
+    notes = []
+    if waiting := [name for name in NEED_RESTART if attrgetter(name)(old) != attrgetter(name)(new)]:
+        notes.append(f"A change to {', '.join(waiting)} needs a restart.")
+        new = _keeping(waiting, old, new)
+    if old.admin_token != new.admin_token == source.made_token:
+        notes.append("With admin_token gone, only a restart prints a link to the dashboard.")
+    mended, services.settings_problem = services.settings_problem, " ".join(notes) or None
+    if notes or mended or old.model_dump(exclude_unset=True) != new.model_dump(exclude_unset=True):
+        services.settings = new
+        reloads.labels("applied").inc()
+        log.log(logging.WARNING if notes else logging.INFO, " ".join([f"Reloaded {source.config}.", *notes]))
+
+
+def _keeping(names: list[str], old: Settings, new: Settings) -> Settings:
+    """So that the settings say what is in force."""
+    kept = {name: attrgetter(name)(old) for name in names}
+    limits = {name.removeprefix("limits."): kept.pop(name) for name in names if name.startswith("limits.")}
+    return new.model_copy(update=kept | {"limits": new.limits.model_copy(update=limits)})
