@@ -1,0 +1,131 @@
+"""One function for each measure. Each returns its figures by name."""
+
+import asyncio
+import itertools
+import statistics
+import time
+
+import orjson
+
+from bench.speed import load, traffic
+from bench.speed.proxies import MOCK, Running
+
+_tasks = (f"module {number}" for number in itertools.count())
+
+
+async def _replies_have(events: int, pace: float = 0) -> None:
+    await load.once(MOCK, b"", f"/set/{events}/{pace}")
+
+
+async def _in_turn(proxy: Running, bodies: list[bytes]) -> tuple[list[load.Reply], float]:
+    """The replies, and the proxy's CPU seconds for each, of which the first few only warm it up."""
+    await _replies_have(4)
+    replies = []
+    with await load.connect(proxy.port) as connection:
+        for body in bodies[:4]:
+            await connection.ask(body)
+        before = proxy.cpu()
+        for body in bodies[4:]:
+            replies.append(await connection.ask(body))
+            await asyncio.sleep(0.003)  # so that work which follows a reply is not charged to the next one's wait
+        spent = proxy.cpu() - before
+    assert all(reply.finished for reply in replies), replies[0].body
+    return replies, spent / len(replies)
+
+
+async def idle(proxy: Running) -> dict:
+    await asyncio.sleep(2)
+    return {"idle_mb": proxy.megabytes(), "startup_s": proxy.startup}
+
+
+async def small(proxy: Running) -> dict:
+    replies, cpu = await _in_turn(proxy, [traffic.history(next(_tasks), 0) for _ in range(304)])
+    word = traffic.tokens()[0].encode()
+    firsts = [next(t for t, part in zip(r.times, r.parts, strict=True) if word in part) - r.sent for r in replies]
+    return {"first_token_ms": statistics.median(firsts) * 1e3, "cpu_2kb_ms": cpu * 1e3}
+
+
+async def medium(proxy: Running) -> dict:
+    return {"cpu_400kb_ms": (await _in_turn(proxy, traffic.growing(next(_tasks), 400_000, 44)))[1] * 1e3}
+
+
+async def large(proxy: Running) -> dict:
+    bodies = traffic.growing(next(_tasks), 4_000_000, 24)
+    _, cpu = await _in_turn(proxy, bodies)
+    before = time.process_time()
+    for body in bodies:
+        orjson.loads(body)
+    return {"cpu_4mb_ms": cpu * 1e3, "orjson_4mb_ms": (time.process_time() - before) / len(bodies) * 1e3}
+
+
+async def _streams(proxy: Running, count: int, events: int, pace: float, spread: float) -> list[load.Reply]:
+    async def stream(number: int) -> load.Reply:
+        body = traffic.history(next(_tasks), 0)
+        await asyncio.sleep(spread * number / count)
+        return await load.once(proxy.port, body)
+
+    await _replies_have(events, pace)
+    tasks = [asyncio.create_task(stream(number)) for number in range(count)]
+    done, late = await asyncio.wait(tasks, timeout=events * pace + 30)
+    for task in late:
+        task.cancel()
+    expected = "".join(traffic.tokens()[:events])
+    replies = [task.result() for task in done if not task.exception()]
+    return [reply for reply in replies if reply.finished and reply.text == expected]
+
+
+async def events(proxy: Running) -> dict:
+    """24 streams of 50 tokens a second, out of step with each other. Their requests' cost is included."""
+    before = proxy.cpu()
+    replies = await _streams(proxy, 24, 300, 0.02, spread=0.1)
+    assert len(replies) == 24
+    return {"event_us": (proxy.cpu() - before) / (24 * 300) * 1e6}
+
+
+async def crowd(proxy: Running) -> dict:
+    """1,000 streams of 4 tokens a second for 10 s."""
+    intact = await _streams(proxy, 1000, 40, 0.25, spread=1)
+    return {"crowd_intact": len(intact), "crowd_mb": proxy.megabytes("VmHWM")}
+
+
+async def _worst_gap(proxy: Running, size: int) -> float:
+    bodies = traffic.growing(next(_tasks), size, 3)
+    streams = asyncio.create_task(_streams(proxy, 4, 300, 0.01, spread=0.01))
+    for body in bodies:
+        await asyncio.sleep(0.5)
+        with await load.connect(proxy.port) as connection:
+            connection.ask(body)
+            while not connection.reply.parts and not connection.done.done():  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+    return max(b - a for reply in await streams for a, b in itertools.pairwise(reply.times)) * 1e3
+
+
+async def gap(proxy: Running) -> dict:
+    """The longest silence in streams of 100 tokens a second, while another client sends huge histories."""
+    return {"gap_4mb_ms": await _worst_gap(proxy, 4_000_000), "gap_40mb_ms": await _worst_gap(proxy, 40_000_000)}
+
+
+async def soak(proxy: Running, total: int) -> list[tuple[int, float, int]]:
+    """Memory and descriptors after each tenth of a mix of healthy, looping, unreadable and abandoned requests."""
+
+    async def client(count: int) -> None:
+        with await load.connect(proxy.port) as connection:
+            for _ in range(count // 10):
+                task = next(_tasks)
+                for steps in range(5):
+                    assert (await connection.ask(traffic.history(task, steps, stream=steps != 3))).status == 200
+                assert b"[loopbreak] Stopped" in (await connection.ask(traffic.history(task, 4, looping=5))).body
+                assert (await connection.ask(b'{"messages": [null')).status == 200
+                for path in ("/v1/models", "/_loopbreak/health"):
+                    assert (await connection.ask(b"", path)).status == 200
+                with await load.connect(proxy.port) as leaving:
+                    leaving.ask(traffic.history(task, 2))
+                    await asyncio.sleep(0.001)
+
+    await _replies_have(8)
+    samples = []
+    for tenth in range(1, 11):
+        await asyncio.gather(*(client(total // 100) for _ in range(10)))
+        await asyncio.sleep(0.3)
+        samples.append((total * tenth // 10, proxy.megabytes(), proxy.process.num_fds()))
+    return samples
