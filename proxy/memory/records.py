@@ -30,7 +30,8 @@ def orders_key(conversation: str) -> str:
 
 
 def _dumps(value: Any) -> bytes:
-    return orjson.dumps(value, default=sorted)
+    # Copied, as orjson's own bytes keep several times their length allocated, and these are stored.
+    return bytes(memoryview(orjson.dumps(value, default=sorted)))
 
 
 def pack(event: Event) -> list[Any]:
