@@ -19,21 +19,27 @@ _MOST_CALLS = 8
 @dataclass(frozen=True)
 class Rung:
     attempt: int
+    # Only the healed history, which ends in our note. Shown the refused call as well, a weak model copies it.
+    bare: bool = False
     salvage: bool = False  # the last ask: no tools, and only for the findings so far
 
 
-def ladder(verdict: Verdict, policy: Policy, spent: int, *, salvage: bool) -> Iterator[Rung]:
-    """`spent` counts this conversation's earlier recoveries."""
+def ladder(verdict: Verdict, policy: Policy, spent: int, *, noted: bool, salvage: bool) -> Iterator[Rung]:
+    """`spent` counts this conversation's earlier recoveries. `noted` says that the healed history ends in a note."""
     # Past a cap every call is refused, so there is nothing to try.
     worth_trying = verdict.rule not in caps.RULES and spent < policy.recover.per_conversation
     tries = policy.recover.tries if worth_trying else 0
-    yield from (Rung(attempt) for attempt in range(1, tries + 1))
+    yield from (
+        Rung(attempt, bare=attempt == 1 and noted and verdict.rule != "runaway") for attempt in range(1, tries + 1)
+    )
     if salvage:
         yield Rung(tries + 1, salvage=True)
 
 
 def ask_again(dialect: Dialect, body: Json, refused: Turn, verdict: Verdict, rung: Rung) -> Json:
     """The note is the refused call's result: a user or system message there breaks templates and their caches."""
+    if rung.bare:
+        return body
     steps, text = with_ids(refused).steps[:_MOST_CALLS], clip(shorten(refused.text))
     turn = Turn(text if steps or text.strip() else "\u2026", steps)
     if rung.salvage:

@@ -174,8 +174,9 @@ class Exchange:
         turn = refused
         try:
             spent = case.visit.recovering()
-            body = dialect.edit(case.body, healing.edits(self.guard.state, case.visit.card.recoveries))
-            for rung in recovery.ladder(verdict, self.guard.policy, spent, salvage=not case.errs):
+            edits = healing.edits(self.guard.state, case.visit.card.recoveries)
+            body, noted = dialect.edit(case.body, edits), healing.ends_in_note(self.guard.state, edits)
+            for rung in recovery.ladder(verdict, self.guard.policy, spent, noted=noted, salvage=not case.errs):
                 body = recovery.ask_again(dialect, body, turn, verdict, rung)
                 await self._pause(verdict, turn)
                 self._gate.refuses_all = first if rung.salvage else None

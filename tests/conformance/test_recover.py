@@ -12,7 +12,7 @@ RECOVER = {"mode": "recover"}
 
 
 def nudged(asked):
-    return bool(asked.steps) and asked.steps[-1].result.startswith("[loopbreak]")
+    return bool(asked.steps) and "[loopbreak]" in asked.steps[-1].result
 
 
 async def test_the_second_answer_is_spliced_in(start, api, stream):
@@ -27,12 +27,23 @@ async def test_the_second_answer_is_spliced_in(start, api, stream):
     assert answer.text.endswith("Elsewhere.")
     second = rig.model.asked[-1]
     assert second.body["tools"] == rig.model.asked[0].body["tools"]
-    assert len(second.steps) == 2
+    assert len(second.steps) == 1
     assert [incident["action"] for incident in rig.incidents] == ["recovered"]
 
     agent.give(["app.yaml"])
     await agent.ask()
     assert [step.result.split("\n")[0] for step in rig.model.asked[7].steps] == ["no such file", "app.yaml"]
+
+
+async def test_the_second_try_hands_back_the_refused_call(start, api):
+    rig = await start(
+        lambda asked: Reply(calls=[LS if len(asked.steps) == 2 and nudged(asked) else CAT]), policy=RECOVER
+    )
+    agent = rig.agent(api)
+    await agent.work(limit=6)
+
+    assert agent.ran == [CAT] * 5 + [LS]
+    assert rig.model.asked[-1].steps[-1].result.startswith("[loopbreak]")
 
 
 async def test_when_tries_are_spent_the_findings_come_before_the_refusal(start, api, stream):
