@@ -40,7 +40,7 @@ class Access:
                 message["headers"] = [*message["headers"], *_HEADERS]
             await send(message)
 
-        if scope["path"].startswith(API) and not self._signed(scope):
+        if f"{scope['path']}/".startswith(f"{API}/") and not self._signed(scope):
             detail = "Send the admin token as `Authorization: Bearer TOKEN`."
             await JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, secured)
         else:
