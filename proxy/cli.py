@@ -24,7 +24,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--upstream", metavar="URL", help="the model server (default http://127.0.0.1:8080)")
     serve.add_argument("--host", help="where to listen (default 127.0.0.1)")
     serve.add_argument("--port", metavar="N", help="default 8484")
-    serve.add_argument("--workers", metavar="N", help="processes (default 1); more than one needs `memory: redis://`")
+    serve.add_argument("--workers", metavar="N", help="processes (default 1); `memory: redis://` joins their memory")
     for command in (serve, check, replay):
         default = os.environ.get("LOOPBREAK_CONFIG") or None
         command.add_argument("--config", metavar="FILE", type=Path, default=default, help="settings, in YAML")

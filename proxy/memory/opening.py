@@ -1,12 +1,34 @@
-"""Chooses the store that the settings name."""
+"""Chooses the store that the settings name. redis-py is imported only if they name a server."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 
+from proxy.loading import BadSettings
 from proxy.memory.store import Store
 from proxy.settings import MB, Settings
 
 
+def check_store(settings: Settings) -> None:
+    """Raises what can be known without connecting. A server that is down is no reason not to start."""
+    if settings.memory == "local":
+        return
+    if not find_spec("redis"):
+        raise BadSettings("memory: a shared store needs redis-py: pip install 'loopbreak[redis]'")
+    from proxy.memory.connection import Connection
+
+    try:
+        Connection(settings.memory, 0, 0)
+    except ValueError:
+        advice = "write redis://:PASSWORD@HOST:6379/0, with any of / ? # @ in the password percent-encoded"
+        raise BadSettings(f"memory: the URL or one of its options is not valid: {advice}") from None
+
+
 def open_store(settings: Settings, forgot: Callable[[], None], trouble: Callable[[], None]) -> Store:
     """`trouble` is called whenever a shared store does not answer in time."""
-    limits = settings.limits
-    return Store(int(limits.memory_mb * MB), limits.memory_hours * 3600, forgot)
+    bounds = int(settings.limits.memory_mb * MB), settings.limits.memory_hours * 3600
+    if settings.memory == "local":
+        return Store(*bounds, forgot)
+    check_store(settings)
+    from proxy.memory.shared import SharedStore
+
+    return SharedStore(settings.memory, *bounds, forgot, trouble)

@@ -1,11 +1,14 @@
 """Bytes by key, in this process, bounded in size and age."""
 
+import contextlib
 import time
 from collections import OrderedDict
 from collections.abc import Callable
 
 # What an entry costs beyond its bytes, roughly.
 _OVERHEAD = 250
+
+Watcher = Callable[[bytes], None]
 
 
 class Store:
@@ -41,6 +44,12 @@ class Store:
     def delete(self, key: str) -> None:
         self._remove(key)
 
+    async def count(self, key: str) -> int | None:
+        """Add one, atomically, and return the sum. None if a shared store does not answer."""
+        count = int(self._touch(key) or 0) + 1
+        self.put(key, b"%d" % count)
+        return count
+
     def push(self, name: str, member: bytes, keep: int) -> list[bytes]:
         """Move a member to the front of one of a few named lists. Returns those that fell off the end."""
         members = self._lists.setdefault(name, OrderedDict())
@@ -51,6 +60,10 @@ class Store:
     async def members(self, name: str) -> list[bytes]:
         """The latest first."""
         return list(reversed(self._lists.get(name, {})))
+
+    def watching(self, key: str, watcher: Watcher) -> contextlib.AbstractContextManager[None]:
+        """Meanwhile, show `watcher` the value now and then, if other processes can write it."""
+        return contextlib.nullcontext()
 
     async def flush(self) -> None:
         """Wait, briefly, until others can read what was written."""

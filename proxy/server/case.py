@@ -5,9 +5,11 @@ import contextlib
 from collections.abc import Iterator
 
 from proxy.breaker import recovery
+from proxy.breaker.guard import Guard
 from proxy.conversation import Turn
 from proxy.detect.verdict import Verdict
 from proxy.dialects.protocol import Json
+from proxy.memory import records
 from proxy.memory.visit import Visit
 from proxy.server.route import Route
 from proxy.watch import incidents
@@ -30,7 +32,8 @@ class Case:
     def open(self) -> Iterator[None]:
         timer = asyncio.get_running_loop().call_later(_ANNOUNCE_SECONDS, self._announce)
         try:
-            yield
+            with self.visit.store.watching(records.orders_key(self.visit.card.id), self._obey):
+                yield
         finally:
             timer.cancel()
             self._announce()
@@ -43,6 +46,12 @@ class Case:
             yield
         except Exception as error:
             self.route.services.reporter.failed_open("records", error)
+
+    def _obey(self, raw_orders: bytes) -> None:
+        """A stop that was ordered on another replica ends the reply here."""
+        with self.harmless():
+            if self.acts and (order := Guard(self.guard.state, records.load_orders(raw_orders)).ordered):
+                self.route.services.interrupt(self.visit.card.id, order)
 
     def _announce(self) -> None:
         with self.harmless():

@@ -1,18 +1,26 @@
 """Runs the proxy under uvicorn."""
 
+import contextlib
 import logging
 import socket
+from functools import partial
 from typing import Any
 
 import uvicorn
 
 from proxy import __version__
 from proxy.loading import BadSettings, Source
-from proxy.server import upstream
+from proxy.memory.opening import check_store
+from proxy.server import upstream, workers
 from proxy.server.app import App
 from proxy.settings import Settings
 
 log = logging.getLogger("loopbreak")
+_UNSHARED = (
+    "each worker has its own memory. Loops are still stopped, but these are not shared: the dashboard's view, an"
+    " operator's stop and allow, what a compaction erased, previous_response_id, and the budgets for recoveries and"
+    " the judge. Set `memory: redis://HOST` to share them."
+)
 
 
 def configure(app: Any, settings: Settings) -> uvicorn.Config:
@@ -43,6 +51,7 @@ def listen(settings: Settings) -> socket.socket:
 
 def serve(source: Source) -> None:
     settings = source.load()
+    check_store(settings)
     _log_to_terminal()
     listening = listen(settings)
     host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
@@ -52,7 +61,23 @@ def serve(source: Source) -> None:
     # A token from the settings is a key, and stays out of logs. A browser sends no fragment to any server.
     sign_in = f"#token={source.made_token}" if settings.admin_token == source.made_token else ""
     print(f"Dashboard: {url}/_loopbreak/{sign_in}", flush=True)
-    uvicorn.Server(configure(App(settings, source), settings)).run([listening])
+    if settings.workers == 1:
+        return uvicorn.Server(configure(App(settings, source), settings)).run([listening])
+    if settings.memory == "local":
+        log.warning(f"warning: {_UNSHARED}")
+    make_app = partial(_worker, source, settings.model_dump(exclude_unset=True))
+    return workers.supervise(configure(make_app, settings), listening, settings.workers)
+
+
+def _worker(source: Source, at_start: dict[str, Any]) -> App:
+    """Runs in the new process. `source` carries the token that was made for all."""
+    _log_to_terminal()
+    workers.end_with_supervisor()
+    # A worker that replaces another finds the file as it is now, which may be broken. A pipe cannot be read twice.
+    if source.config and source.config.is_file():
+        with contextlib.suppress(BadSettings):
+            return App(source.load(), source)
+    return App(Settings(**at_start), source)
 
 
 def _log_to_terminal() -> None:

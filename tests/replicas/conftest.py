@@ -1,0 +1,3 @@
+from tests.support.redis import redis
+
+__all__ = ["redis"]
