@@ -1,10 +1,11 @@
 """What the rules share: how much evidence each needs, and what one answers before the next call is known."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from proxy.detect.calls import CallPrint
-from proxy.detect.trail import Kind, Trail
+from proxy.detect.trail import VARIED, Trail
 from proxy.detect.verdict import Verdict
 
 
@@ -42,18 +43,17 @@ class Alarm:
 def verdict(rule: str, reason: str, trail: Trail, places: Iterable[int], varied: bool = False) -> Verdict:
     """A verdict on the steps at `places`. Allowing it allows those calls, or their whole family where they vary."""
     places = list(places)
-    pattern = set()
-    for at in places:
-        call = trail.prints[at].call
-        pattern.add(call.key)
-        if varied or trail.kind(at) in (Kind.FRUITLESS, Kind.GUESSED):
-            pattern.add(f"any {call.family}")
-    if len({trail.prints[at].call.gist for at in places}) < len({trail.prints[at].call.key for at in places}):
-        pattern |= {f"any {trail.prints[at].call.family}" for at in places}
+    calls = [trail.prints[at].call for at in places]
+    pattern = {call.key for call in calls}
+    if varied or len({call.gist for call in calls}) < len(pattern):
+        pattern |= {f"any {call.family}" for call in calls}
+    else:
+        pattern |= {f"any {trail.prints[at].call.family}" for at in places if trail.kind(at) in VARIED}
     steps = tuple(trail.steps[at] for at in places)
     results = [result.same if (result := trail.prints[at].result) else at for at in places]
-    usual = max(reversed(range(len(steps))), key=lambda index: results.count(results[index]))
-    if len({trail.prints[at].call.family for at in places}) > 2 and len(set(results)) == 1:
+    counts = Counter(results)
+    usual = max(reversed(range(len(steps))), key=lambda index: counts[results[index]])
+    if len({call.family for call in calls}) > 2 and len(counts) == 1:
         # Whatever was tried, one result came back.
         pattern |= {f"result {result.key}" for at in places[:1] if (result := trail.prints[at].result) and result.text}
     return Verdict(rule, reason, steps, steps[usual], frozenset(pattern))
@@ -63,18 +63,18 @@ def resembles(call: CallPrint, other: CallPrint) -> bool:
     """Whether two calls are tries at the same thing."""
     if call.gist == other.gist:
         return True
-    shared = len(call.words & other.words)
+    shared, either = len(call.words & other.words), len(call.words | other.words)
     if call.family != other.family:
-        return False
-    return call.length <= 4 or 3 * shared >= len(call.words | other.words)
+        return call.name == other.name and shared > 8 and 2 * shared >= either
+    return call.length <= 4 or 3 * shared >= either
 
 
 def among(calls: list[CallPrint], found: Verdict, varied: list[CallPrint] | None = None) -> Alarm:
     """An alarm for any of `calls`, and for any call that resembles one of `varied`."""
     keys = {call.key for call in calls}
     # One call in several spellings will come in yet another.
-    spellings = [gist for gist, _ in {(call.gist, call.key) for call in calls}]
-    gists = {gist for gist in spellings if spellings.count(gist) > 1}
+    spellings = Counter({call.key: call.gist for call in calls}.values())
+    gists = {gist for gist, count in spellings.items() if count > 1}
     tries = varied or []
 
     def continues(call: CallPrint, _: list[CallPrint]) -> bool:

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -70,7 +71,6 @@ _IDLE = _set("echo printf cd export set true sleep")
 _GIT_READERS = _set("status log diff show grep blame ls-files rev-parse")
 _FILE_KEYS = ("path", "file_path", "filePath", "filepath", "filename", "file", "target_file")
 _WHOLE_KEYS = _set("content contents file_text")
-_PLAN_KEYS = _set("todos plan")
 _MUSING = _set("think thinking thought reflect")
 
 _QUOTED = re.compile(r"""'[^']*+'|"(?:[^"\\]|\\.)*+"?""", re.DOTALL)
@@ -84,10 +84,9 @@ _SLEEP = re.compile(r"(?:sleep|Sleep|timeout /t)[ (](?:-\w+ )?(?:[1-9]|0\.[5-9]|
 _PAGING = re.compile(
     r"(?:(?:offset|page|line|start|skip|cursor|from|range)[a-z_]{0,8}\W{1,4}|sed -n \W?|(?:tail|head) -[nc]? ?\+?)"
     r"([0-9]++)(?![/:]|-[0-9]{2}-)",
-    re.IGNORECASE,
 )
 _DELAY_KEY = re.compile(r"wait|yield|duration|delay|block", re.IGNORECASE)
-_INPUT_KEYS = ("command", "cmd", "chars", "input", "keystrokes")
+_INPUT_KEYS = _set("command cmd chars input keystrokes")
 
 
 @lru_cache(maxsize=1024)
@@ -95,6 +94,7 @@ def _verbs(name: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in _NAME_WORD.findall(name[:200]))
 
 
+@lru_cache(maxsize=1024)
 def _effect_of(verbs: tuple[str, ...]) -> Effect:
     verb = next((verb for verb in verbs if verb in _LOOKING or verb in _CHANGING), None)
     return Effect.RUNS if verb is None else Effect.LOOKS if verb in _LOOKING else Effect.CHANGES
@@ -171,8 +171,8 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
     texts = {key: _written(inner) for key, inner in fields.items()}
     verbs = _verbs(name)
     effect, family, replaces, shell, program = _effect_of(verbs), name, "", False, ""
-    words = WORD.findall(" ".join(texts.values()).replace("\\n", " "))
-    core, silent = dict(texts), False
+    core = {key: WORD.findall(text.replace("\\n", " ")) for key, text in texts.items()}
+    words, silent = list(chain.from_iterable(core.values())), False
 
     where = "command" if "command" in fields else "cmd"
     command = fields.get(where)
@@ -186,7 +186,8 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
         verbs = _verbs(action) + verbs
         effect, family = _effect_of(verbs), f"{name} {action[:40]}"
     elif isinstance(command, str):
-        effects, program, core[where], replaces = _shell(command)
+        effects, program, essence, replaces = _shell(command)
+        core[where] = WORD.findall(essence)
         effect = next((one for one in (Effect.CHANGES, Effect.RUNS) if one in effects), Effect.LOOKS)
         silent = effects == {Effect.CHANGES}
         family, shell = f"{name} {program}", True
@@ -196,16 +197,16 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
     if effect is Effect.CHANGES and path and not _WHOLE_KEYS.isdisjoint(fields):
         partial = len(fields) > 3 or {"append", "insert", "edit"} & {*verbs, *fields, texts.get("mode")}
         replaces = "" if partial else path
-    elif any(isinstance(fields.get(key), list) for key in _PLAN_KEYS):
+    elif isinstance(fields.get("todos") or fields.get("plan"), list):
         replaces = name
 
-    blank = any(isinstance(text := fields.get(key), str) and not text.strip() for key in _INPUT_KEYS)
+    blank = any(not texts[key].strip() for key in _INPUT_KEYS.intersection(texts))
     asks = "poll" in verbs or "output" in verbs or "stdin" in verbs or blank
-    sleeps = effect is not Effect.CHANGES and any(_SLEEP.search(text, 0, 300) for text in texts.values())
+    sleeps = effect is not Effect.CHANGES and _SLEEP.search(arguments, 0, 400) is not None
     return CallPrint(
         name=name,
         key=digest(f"{name}\0{_written(value)}"),
-        gist=hash((name, *((key, *dict.fromkeys(WORD.findall(text))) for key, text in core.items()))),
+        gist=hash((name, *((key, *dict.fromkeys(said)) for key, said in core.items()))),
         family=family,
         words=frozenset(words),
         length=len(words),
@@ -217,7 +218,7 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
         muses=replaces == name or not _MUSING.isdisjoint((*verbs, *fields)),
         pauses=sleeps or "sleep" in verbs or "wait" in verbs or "await" in verbs,
         listens=asks and (_delay(fields) or not blank),
-        position=() if effect is Effect.CHANGES else tuple(_PAGING.findall(arguments, 0, 400)),
+        position=() if effect is Effect.CHANGES else tuple(_PAGING.findall(arguments[:400].lower())),
         rest=hash(tuple(text for text in texts.values() if text.count(" ") < 4)),
         target=replaces or (path if effect is Effect.CHANGES else ""),
         overwrites=bool(replaces),

@@ -34,10 +34,12 @@ _UUID_END = re.compile(r"-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
 _RANDOM = re.compile(rb"(?:0x)?[0-9a-f]{7,}|(?=.{10})[A-Za-z]*+(?:[0-9]++[A-Za-z]++){2}.*")
 _SCORE = re.compile(r"0\.[0-9]+")
 _RANKED = ("score", "Score", "relevance", "similarity")
+# Each label below holds one of these, and they are much quicker to look for.
+_LABEL = re.compile(r"id\b|attem|ation|re[tq]|turn|call|elap|to[ok]|laten|time|step")
 _LABELLED = re.compile(
     r"""(?<![a-z])(?:
         ((?:(?:request|message|trace|call|run|event)?id|pid)[\\"']{0,3}[:=\ ][\ \\"'\#]{0,4})[a-z_-]{0,20}[0-9][\w-]*
-      | ((?:attempts?|retry|retries|turn|iteration|request|call|elapsed|took|duration|latency|uptime|timestamp|tokens)
+      | ((?:attempts?|retry|retries|request|call|elapsed|took|duration|latency|uptime|timestamp|tokens)
          (?:[_\ ]?(?:ms|s|seconds|time|used|left|remaining|count|number))?[\\"']{0,3}[:=\ ][\ \#]{0,2})[0-9][0-9.,]*
       | [0-9][0-9,]{0,9}(?=\ (?:times|attempts|tokens|(?:turns|steps|calls|iterations)\ (?:left|remaining|used))\b)
     )""",
@@ -45,8 +47,11 @@ _LABELLED = re.compile(
 )
 # A harness's count of steps, set apart from the result proper.
 _STEP = re.compile(
-    r"(?:\A|\n|(?=[\[(]))[\[(]?step:? ?[0-9]{1,6}(?: ?(?:/|of) ?[0-9]{1,6})?[\])]?(?:\Z|\n(?=.)|(?<=\]))", re.IGNORECASE
+    r"(?:\A|\n|(?=[\[(]))[\[(]?(?:step|turn|iteration|round):? ?[0-9]{1,6}"
+    r"(?: ?(?:/|of) ?[0-9]{1,6})?[\])]?(?:\Z|\n(?=.)|(?<=\]))",
+    re.IGNORECASE,
 )
+_COUNTED = re.compile(r"(?:tep|urn|tion|ound):? ?[0-9]")
 _DIGIT = re.compile("[0-9]")
 
 
@@ -132,7 +137,11 @@ def _without_ids(text: str) -> str:
 def _without_counters(text: str) -> str:
     if not _DIGIT.search(text):
         return text
-    if "tep" in text and (rest := _STEP.sub("", text)) and "\n" in text:
+    if "\n" in text and _COUNTED.search(text) and (rest := _STEP.sub("", text)):
         text = rest
-    masked, count = _LABELLED.subn(lambda found: (found[1] or found[2] or "") + "~", text)
-    return masked if count <= FEW else text
+    lines, count = text.split("\n"), 0
+    for at, line in enumerate(lines):
+        if _DIGIT.search(line) and _LABEL.search(line.lower()):
+            lines[at], masked = _LABELLED.subn(lambda found: (found[1] or found[2] or "") + "~", line)
+            count += masked
+    return "\n".join(lines) if count <= FEW else text

@@ -14,7 +14,7 @@ from proxy.policy import Policy
 # The settings that a fingerprint depends on.
 Lens = tuple[Ignored, tuple[str, ...]]
 # Characters in each of the cache's two generations, and what an entry is charged beside its text.
-_CAPACITY = 12_000_000
+_CAPACITY = 16_000_000
 _OVERHEAD = 3000
 
 

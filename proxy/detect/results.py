@@ -1,8 +1,9 @@
 """What a result says: which result it is, the pieces that could be news, and whether it reports a failure or a wait."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 from proxy.detect.calls import WORD, CallPrint, Effect
 from proxy.detect.noise import FEW, digest, encoded, quiet
@@ -32,22 +33,25 @@ _OPENING = re.compile(
     r"|^\W{0,3}(?:error|failed|invalid|unknown|cannot|could not|unable|blocked|malformed|usage:|traceback)"
     r"|(?:success|ok)\\?['\"]: false|status\\?['\"]: \\?['\"](?:error|fail)|http(?:/1\.1)? [45][0-9][0-9]"
 )
-_ANYWHERE = re.compile(
-    r"command not found|no such file|not exist|permission denied|syntax error|timed out|connection refused"
-    r"|(?<!\b0 )\bfailed\b(?!\W{1,3}0)|[1-9] failing|not found|[a-z]error: |is_?error\\?['\"]: true|unrecognized"
+_ANYWHERE = (
+    *("not found", "no such file", "not exist", "permission denied", "syntax error", "timed out", "unrecognized"),
+    *("connection refused", 'iserror": true', 'iserror\\": true', 'is_error": true'),
 )
+_FAILED = re.compile(r"fail(?<!\b0 fail)(?:ed\b(?!\W{1,3}0)|(?<=[1-9] fail)ing)")
+_RAISED = re.compile(r"error: (?<=[a-z]error: )")
 _ABSENT = re.compile(r"not found|no such|not exist|\b404\b|no (?:output|match|result)")
 _DONE = re.compile(r"succe|\bok\b|\bdone\b|\btrue\b|no output|empty|\bsent\b|written|wrote|[a-z]{2}ed\b")
 _SUCCEEDED = re.compile(r"successfully|has been (?:updated|edited)|edit applied")
 _RUNNING = re.compile(
-    r"\b(?:running|pending|queued|in[ _-]progress|processing|building|starting|waiting|provisioning|deploying"
-    r"|not (?:yet|ready|finished|done)|no new output)\b"
+    r"\b(?:running|pending|queued|(?:in_)?progress|processing|building|starting|waiting|provisioning|deploying"
+    r"|not (?:yet|ready|finished|done)|no new output|eta)\b|~ (?:remaining|left)"
 )
 _STATUS = re.compile(r"status|state|phase|still |process running|no new output|\[running")
-_ENDED = re.compile(r"process exited|\b(?:exited|finished|completed|killed|terminated)\b|[#$] ?$")
+_ENDED = re.compile(r"exited|finished|completed|killed|terminated|no more|[#$]$")
 _MEASURED = re.compile(r"%|[0-9] ?(?:/|of) ?[0-9]|remaining|left\b|page")
 _NUMBER = re.compile(r"[0-9]{1,15}(?:\.[0-9]{1,9})?")
-_NUMBERING = re.compile(rb"\n[ \t]*+(?:[0-9]{1,7}(?:[\t:|]|\xe2\x86\x92|[.)] )[ \t]*+)?")
+_NUMBERED = re.compile(rb" *+[0-9]{1,7}(?:[\t:|]|\xe2\x86\x92|[.)] )")
+_AFTER_NUMBER = "\t:|\u2192.) ".encode()
 _LINE_END = re.compile(r"[\n{}]|\\n")
 _RECORDS = bytes.maketrans(b"{}\r", b"\n\n\n")
 
@@ -67,7 +71,8 @@ def _failed(text: str, ends: str, call: CallPrint) -> bool:
     if call.target and not call.shell and _SUCCEEDED.search(ends, 0, 120):
         # An editor may list the errors that are left in the file.
         return False
-    return bool(_OPENING.search(ends, 0, 120) or _ANYWHERE.search(ends))
+    said = _FAILED.search(ends) or _RAISED.search(ends) or any(map(ends.__contains__, _ANYWHERE))
+    return bool(said or _OPENING.search(ends, 0, 120))
 
 
 def _absent(text: str, ends: str) -> bool:
@@ -79,10 +84,10 @@ def _absent(text: str, ends: str) -> bool:
 
 
 def _running(text: str, ends: str, call: CallPrint) -> bool:
-    if call.effect is Effect.CHANGES or not _RUNNING.search(ends):
+    if call.effect is Effect.CHANGES or len(text) > 4 * SHORT or not _RUNNING.search(ends):
         return False
     # Longer output may only mention running something.
-    return len(text) <= SHORT // 2 or (len(text) <= 4 * SHORT and _STATUS.search(ends) is not None)
+    return len(text) <= SHORT // 2 or _STATUS.search(ends) is not None
 
 
 def _confirms(text: str, ends: str, call: CallPrint) -> bool:
@@ -108,8 +113,11 @@ def _pieces(text: str, call: CallPrint) -> frozenset[int]:
         short = {hash(said) for words in lines if (said := tuple(word for word in words if word not in own))}
         if len(short) < 3:
             return frozenset(short)
-    data = b"\n" + encoded(text).replace(b"\\n", b"\n").translate(_RECORDS)
-    return frozenset(map(hash, _NUMBERING.split(data))) - {hash(b"")}
+    split = encoded(text).replace(b"\\n", b"\n").translate(_RECORDS).split(b"\n")
+    bare: Iterable[bytes] = split
+    if sum(1 for line in split[:10] if _NUMBERED.match(line)) > 1:
+        bare = map(bytes.lstrip, map(bytes.lstrip, split, repeat(b" 0123456789")), repeat(_AFTER_NUMBER))
+    return frozenset(map(hash, filter(None, map(bytes.strip, bare))))
 
 
 def read_result(raw: str, call: CallPrint, volatile: tuple[str, ...]) -> ResultPrint:
@@ -134,7 +142,7 @@ def read_result(raw: str, call: CallPrint, volatile: tuple[str, ...]) -> ResultP
         absent=failed and _absent(text, ends),
         confirms=not failed and _confirms(text, ends, call),
         running=not failed and _running(text, ends, call),
-        ended=call.listens and _ENDED.search(ends) is not None,
+        ended=_ENDED.search(ends[-150:]) is not None or "process exited" in ends,
     )
 
 
@@ -146,7 +154,9 @@ def advances(results: list[ResultPrint], waits: bool) -> bool:
     for column in zip(*rows, strict=True):
         moves = [after - before for before, after in pairwise(column)]
         # A number that goes up by one with each call, towards no stated end, may only be counting the calls.
-        counts_calls = set(moves) == {1} and not waits and not _measures(results[-1].text)
+        counts_calls = (
+            set(moves) <= ({1, 2} if results[-1].failed else {1}) and not waits and not _measures(results[-1].text)
+        )
         if moves[-1] and (min(moves) >= 0 or max(moves) <= 0) and not counts_calls:
             return True
     return False

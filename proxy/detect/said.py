@@ -30,7 +30,7 @@ _WATCH = re.compile(
     r"\b(?:poll|retry|monitor|watch|wait|keep (?:check|poll|retry|press|click|refresh|ping)ing)\b[^.\n]{0,80}?\buntil\b"
     r"|\b(?:every|each) (?:[0-9]{1,4}|few|couple of) ?(?:s|secs?|seconds|mins?|minutes)\b"
 )
-_STEP_COUNTER = re.compile(r"\b(?:step|round) [0-9]{1,6}", re.IGNORECASE)
+_STEP_COUNTER = re.compile(r"\b(?:step|round|turn|iteration):? [0-9]{1,6}", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)

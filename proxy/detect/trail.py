@@ -1,8 +1,9 @@
 """The recent steps, and what each one brought. This is where progress is defined; the rules only count."""
 
 from collections.abc import Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import cached_property
+from itertools import pairwise, repeat
 
 from proxy.conversation import Event, Prompt, Step
 from proxy.detect.calls import CallPrint, Effect
@@ -13,10 +14,12 @@ from proxy.detect.said import said
 from proxy.detect.variation import Variation
 from proxy.policy import Policy
 
-LOOK_BACK = 96
+LOOK_BACK = 96  # events
+# No rule needs more stale steps than this, and a loop that is only observed should not cost more and more.
+_ENOUGH = 32
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     MOVED = auto()  # something was done, or the same question got another answer
     LEARNED = auto()  # a look or a failure showed something new
     ITEM = auto()  # the next item of a batch, whatever its answer
@@ -29,7 +32,8 @@ class Kind(Enum):
 
 
 NEW = (Kind.MOVED, Kind.LEARNED, Kind.ITEM)
-STALE = (Kind.REPEATED, Kind.FRUITLESS, Kind.GUESSED)
+VARIED = (Kind.FRUITLESS, Kind.GUESSED)
+STALE = (Kind.REPEATED, *VARIED)
 
 
 def prompts_before(events: Sequence[Event], start: int) -> list[Prompt]:
@@ -59,6 +63,7 @@ class Trail:
     ) -> None:
         self.policy = policy
         self.allowed = allowed
+        self._grants = bool(allowed or policy.exempt_tools)
         self.most_runs = max(asked, policy.max_repeats)
         # The limits assume 5 runs of a call. Repeats that the user granted count towards none of them.
         self.free = max(0, policy.max_repeats - 5, asked - 2)
@@ -94,7 +99,7 @@ class Trail:
         return [at for at, name in zip(followed, names, strict=True) if name in often]
 
     def kind(self, at: int) -> Kind:
-        return self.judged(at)[0]
+        return (self._judged.get(at) or self.judged(at))[0]
 
     def judged(self, at: int) -> tuple[Kind, int | None]:
         """What the step brought, and the earlier step that it is like."""
@@ -112,34 +117,67 @@ class Trail:
 
     def _judge(self, at: int) -> tuple[Kind, int | None]:
         this = self.prints[at]
-        call, result = this.call, this.result
-        if result is None:
+        if this.result is None:
             return Kind.NEUTRAL, None
+        kind, like = self._compare(at, this.result)
+        if kind in NEW:
+            return kind, None
+        if self._grants and self.lets(at):
+            return Kind.NEUTRAL, like
+        waits = this.waits or any(p.call.pauses for p in self.prints[max(0, at - 3) : at])
+        return Kind.WAITED if waits and kind is not Kind.FRUITLESS else kind, like
+
+    @cached_property
+    def _twins(self) -> dict[int, list[tuple[int, ResultPrint]]]:
+        twins: dict[int, list[tuple[int, ResultPrint]]] = {}
+        for at, this in enumerate(self.prints):
+            if this.result:
+                twins.setdefault(this.call.gist, []).append((at, this.result))
+        return twins
+
+    def _compare(self, at: int, result: ResultPrint) -> tuple[Kind, int | None]:
+        call, waits = self.prints[at].call, self.prints[at].waits
         first = max(0, at - LOOK_BACK - 3 * self.free)
-        earlier = self.prints[first:at]
-        twins = [(i, p.result) for i, p in enumerate(earlier, first) if p.call.gist == call.gist and p.result]
-        asked_before = any(self.prints[i].call.key == call.key for i, _ in twins)
-        like: int | None
-        if same := [i for i, other in twins if other.same == result.same]:
-            kind, like = Kind.NEUTRAL if len(same) <= self.free else Kind.REPEATED, same[-1]
-        elif alike := [(i, r) for i, r in twins if r.shape == result.shape and _asks_same(self.prints[i].call, call)]:
-            if advances([other for _, other in alike[-6:]] + [result], this.waits):
+        twins = [twin for twin in self._twins[call.gist] if first <= twin[0] < at]
+        if same := [twin for twin in twins if twin[1].same == result.same]:
+            like, last = same[-1]
+            # An error may count down what is left to fix.
+            recounted = result.failed and last.key != result.key and self.prints[like].call.key == call.key
+            if recounted and advances([other for _, other in same[-6:]] + [result], waits):
                 return Kind.MOVED, None
-            kind, like = Kind.NEUTRAL if len(alike) <= self.free else Kind.DRIFTED, alike[-1][0]
-        elif _has_news(result, earlier):
-            only_shows = call.effect is Effect.LOOKS or (this.failed and not _edits_and_runs(call))
+            if like == twins[-1][0] and len(same) + 3 <= len(twins) and self._watches(twins, result):
+                return Kind.WAITED, like
+            return Kind.NEUTRAL if len(same) <= self.free else Kind.REPEATED, like
+        if alike := [(i, r) for i, r in twins if r.shape == result.shape and _asks_same(self.prints[i].call, call)]:
+            if advances([other for _, other in alike[-6:]] + [result], waits):
+                return Kind.MOVED, None
+            return Kind.NEUTRAL if len(alike) <= self.free else Kind.DRIFTED, alike[-1][0]
+        earlier = self.prints[first:at]
+        asked_before = any(self.prints[i].call.key == call.key for i, _ in twins)
+        if _has_news(result, earlier):
+            only_shows = call.effect is Effect.LOOKS or (result.failed and not _edits_and_runs(call))
             return Kind.LEARNED if only_shows and not asked_before else Kind.MOVED, None
-        elif asked_before and not this.failed:
+        if asked_before and not result.failed:
             return Kind.MOVED, None
-        else:
-            kind = self._without_news(at, result, earlier, bool(twins))
-            if kind in NEW:
-                return kind, None
-            known = (i for i in range(at - 1, first - 1, -1) if (r := self.prints[i].result) and _shares(r, result))
-            like = next(known, None)
-        if kind is not Kind.FRUITLESS and (this.waits or any(p.call.pauses for p in earlier[-3:])):
-            kind = Kind.WAITED
-        return Kind.NEUTRAL if self.lets(at) else kind, like
+        known = (i for i in range(at - 1, first - 1, -1) if (r := self.prints[i].result) and _shares(r, result))
+        kind = self._without_news(at, result, earlier, bool(twins))
+        return kind, None if kind in NEW else next(known, None)
+
+    def _watches(self, twins: list[tuple[int, ResultPrint]], result: ResultPrint) -> bool:
+        """Whether a look is at something that was seen to change by itself, such as a build's log, and has paused."""
+        if (
+            self.prints[twins[-1][0]].call.effect is not Effect.LOOKS
+            or result.failed
+            or result.ended
+            or not result.pieces
+        ):
+            return False
+        seen: set[int] = set()
+        for (before, _), (after, other) in pairwise(twins):
+            if not all(p.call.effect is Effect.LOOKS for p in self.prints[before:after]):
+                seen.clear()
+            seen.add(other.same)
+        return len(seen) >= 3
 
     def _without_news(self, at: int, result: ResultPrint, earlier: list[Print], twin: bool) -> Kind:
         """A new call whose result is already known: a silent success, an item of a batch, or a try that led nowhere."""
@@ -186,16 +224,17 @@ class Trail:
         """The steps since something last moved, oldest first; none if the last turn brought something new."""
         if any(self.kind(at) in NEW for at in reversed(self.latest)):
             return []
-        begin = len(self.prints)
-        while begin and self.kind(begin - 1) is not Kind.MOVED:
-            begin -= 1
+        begin, stale = len(self.prints), 0
+        while begin and stale < _ENOUGH and (kind := self.kind(begin - 1)) is not Kind.MOVED:
+            begin, stale = begin - 1, stale + (kind in STALE)
+        moved = begin - 1 if stale < _ENOUGH else -1
         kinds: dict[int, Kind] = {}
         for at in range(begin, len(self.prints)):
             kind, like = self.judged(at)
             if kind is Kind.REPEATED and like is not None:
                 # Checking again after a change is work, and so is reading again, once, what a compaction erased.
                 erased = kinds.get(like) is not Kind.NEUTRAL and any(like < cut <= at for cut in self.summaries)
-                if like < begin - 1 or (erased and kinds.get(like) is not Kind.REPEATED):
+                if like < moved or (erased and kinds.get(like) is not Kind.REPEATED):
                     kind = Kind.NEUTRAL
             kinds[at] = kind
         return list(kinds.items())
@@ -207,12 +246,12 @@ def _shares(one: ResultPrint, other: ResultPrint) -> bool:
 
 def _has_news(result: ResultPrint, earlier: list[Print]) -> bool:
     left = result.pieces
-    if not left or any(p.result and p.result.content == result.content for p in earlier):
+    results = [p.result for p in earlier if p.result]
+    if not left or result.content in [other.content for other in results]:
         return False
-    known = [p.result.pieces for p in earlier if p.result]
+    known = [other.pieces for other in results]
     # Most results are mostly new, so one piece usually settles it.
-    probe = min(left)
-    if not any(probe in pieces for pieces in known):
+    if not any(map(frozenset.__contains__, known, repeat(min(left)))):
         return True
     for pieces in reversed(known):
         left -= pieces

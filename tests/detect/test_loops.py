@@ -78,6 +78,7 @@ LOOPS = {
     "period 7": (each(read, NAMES[:7] * 5), "cycle", 15),
     "period 30": (each(read, NAMES * 3), "cycle", 40),
     "period 30 of programs": (each(lambda name: sh(f"./{name}", source(name)), NAMES * 3), "cycle", 66),
+    "period 47 of programs": (each(lambda n: sh(f"./job{n % 47}", source(f"job{n % 47}")), 150), "cycle", 97),
     "period 150": (each(lambda n: read(f"f{n % 150}"), 400), "cycle", 300),
     "edit and revert": (each(lambda n: [edit("a.py", n % 2), sh("make", f"error: {prose(n % 2)}")]), "cycle", 13),
     "on and off": (each(lambda n: did("set_flag", "ok", on=n % 2 == 0)), "cycle", 9),

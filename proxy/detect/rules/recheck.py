@@ -15,23 +15,26 @@ from proxy.detect.verdict import Verdict
 def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
     prints = trail.prints
     for key in dict.fromkeys(p.call.key for p in prints[-4:] if p.failed):
-        runs = [at for at, p in enumerate(prints) if p.call.key == key and p.result]
-        if len(runs) < limits.rechecks + trail.free or trail.kind(runs[-1]) is not Kind.REPEATED:
+        runs = [(at, p.result.key) for at, p in enumerate(prints) if p.call.key == key and p.result]
+        other = max((at for at, result in runs if result != runs[-1][1]), default=-1)
+        same = [at for at, _ in runs if at > other]
+        if len(same) < limits.rechecks + trail.free:
             continue
-        keys = [result.key for at in runs if (result := prints[at].result)]
-        runs = runs[max((index + 1 for index, other in enumerate(keys) if other != keys[-1]), default=0) :]
-        changes = [at for at in range(runs[0] + 1, len(prints)) if trail.kind(at) in (Kind.MOVED, Kind.ITEM)]
-        idle = [at for at in runs if not changes or at > changes[-1]]
-        call = prints[runs[-1]].call
+        call = prints[same[-1]].call
+        moved = (at for at in range(len(prints) - 1, same[0], -1) if trail.kind(at) in (Kind.MOVED, Kind.ITEM))
+        change = next(moved, -1)
+        idle = [at for at in same if at > change]
+        if not idle or trail.kind(same[-1]) is not Kind.REPEATED:
+            continue
         if len(idle) >= limits.rechecks + trail.free:
             reason = f"The same call failed in the same way {len(idle)} times, and nothing was changed in between."
             yield among([call], verdict("recheck", reason, trail, idle))
-        elif len(runs) >= limits.rounds + trail.free and changes and changes[-1] < runs[-1]:
-            edits = [prints[at].call for at in changes if prints[at].call.effect is Effect.CHANGES]
+        elif len(same) >= (rounds := limits.rounds + trail.free):
+            edits = [p.call for p in prints[same[-rounds] :] if p.call.effect is Effect.CHANGES and not p.call.muses]
             files = {edit.target for edit in edits}
             if edits and "" not in files and len(files) <= 2:
-                reason = f"The same call failed in the same way {len(runs)} times, through {len(edits)} edits."
-                yield _more_rounds(call, edits, verdict("recheck", reason, trail, runs))
+                reason = f"The same call failed in the same way {rounds} times, through {len(edits)} edits."
+                yield _more_rounds(call, edits, verdict("recheck", reason, trail, same[-rounds:]))
 
 
 def _more_rounds(check: CallPrint, edits: list[CallPrint], found: Verdict) -> Alarm:

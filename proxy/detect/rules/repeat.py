@@ -9,7 +9,9 @@ from proxy.detect.trail import NEW, Kind, Trail
 
 def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
     runs: dict[str, list[int]] = {}
-    for at in reversed(range(len(trail.prints)) if trail.stretch or trail.most_runs == 1 else ()):
+    # The run before the stretch was news, and counts as the first.
+    first = trail.stretch[0][0] - 1 if trail.stretch else len(trail.prints) - (trail.most_runs == 1)
+    for at in reversed(range(max(first, 0), len(trail.prints))):
         this, kind = trail.prints[at], trail.kind(at)
         if this.result:
             same = runs.setdefault(this.call.key, [])

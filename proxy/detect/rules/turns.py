@@ -7,7 +7,7 @@ loop if the reply holds a call or the message only urges the model on. A schedul
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from proxy.conversation import Call, Event, Prompt, Step
 from proxy.detect.alarm import LIMITS
@@ -46,9 +46,15 @@ class _Round:
     worked: bool  # a call in this round was new
 
 
+@lru_cache(maxsize=1024)
+def _answer(text: str, volatile: tuple[str, ...]) -> str:
+    return digest(quiet(_ROUND.sub("", text), volatile)[0])
+
+
+@lru_cache(maxsize=1024)
 def _reply(text: str) -> tuple[str, bool]:
     """The key of a reply, and whether it holds a call. The thoughts before a call may differ each time."""
-    text = clip(text).rpartition("</think>")[2].rpartition("</thinking>")[2]
+    text = text.rpartition("</think>")[2].rpartition("</thinking>")[2]
     call = _CALL.search(text)
     return digest(" ".join((text[call.start() :] if call else quiet(text)[0].lower()).split())), call is not None
 
@@ -70,10 +76,10 @@ class Rounds:
         for event in self._events[-reach:]:
             if isinstance(event, Prompt):
                 if reply is not None and not (message := said(event, self._policy)).summary:
-                    answer = digest(quiet(_ROUND.sub("", message.text), self._policy.volatile)[0])
+                    answer = _answer(message.text, self._policy.volatile)
                     automatic = message.hidden or message.text.startswith(("[", "<"))
                     step = Step(Call("reply", clip(reply)), result=message.text)
-                    key, is_call = _reply(reply)
+                    key, is_call = _reply(step.call.arguments)
                     rounds.append(_Round(step, key, answer, is_call, automatic, worked))
                     reply, worked = None, False
             elif event.steps:
@@ -120,7 +126,7 @@ class Rounds:
         if self._flagged is None:
             return None
         found, replies, any_brief = self._flagged
-        key, is_call = _reply(text)
+        key, is_call = _reply(clip(text))
         return found if key in replies or (any_brief and not is_call and len(text) <= _BRIEF) else None
 
 
@@ -130,8 +136,8 @@ def _stale(rounds: list[_Round]) -> list[_Round]:
     pairs: set[tuple[str, str]] = set()
     answers: set[str] = set()
     for one in rounds:
-        urged = one.automatic or _URGING.search(one.step.result or "") is not None
-        again = (one.reply, one.answer) in pairs and (one.is_call or urged)
+        again = (one.reply, one.answer) in pairs
+        again = again and (one.is_call or one.automatic or _URGING.search(one.step.result or "") is not None)
         idle = one.automatic and one.answer in answers and not one.is_call and len(one.step.call.arguments) <= _BRIEF
         idle = idle and (not one.step.result or _URGING.search(one.step.result) is not None)
         if not one.worked and (again or idle):
