@@ -84,6 +84,7 @@ def _read(config: Path) -> dict[str, Any]:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = ': put a glob in quotes, as in "*qwen*"' if "alias" in f"{error.context} {error.problem}" else ""
         hint = ": indent with spaces" if "'\\t'" in str(error.problem) else hint
+        hint = ": the file has no-break spaces; retype them" if "\xa0".encode() in raw else hint
         raise BadSettings(one_line(f"{config}{line}: {error.problem}{hint}", 500)) from None
     except yaml.reader.ReaderError as error:
         raise BadSettings(f"{config}: byte {error.position}: {error.reason}: save the file as UTF-8") from None

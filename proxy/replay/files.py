@@ -15,6 +15,7 @@ from proxy.conversation import Conversation
 from proxy.dialects.protocol import Dialect, Json
 
 MOST_CHARACTERS = 200 << 20  # in one conversation
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
 @dataclass
@@ -125,6 +126,8 @@ def _conversation(where: str, value: Any) -> Saved | Unreadable:
         return Unreadable(where, "not a conversation: expected a list of messages, or a request with `messages`")
     if odd := [at for at, m in enumerate(messages) if not isinstance(m, dict) or not ("role" in m or "type" in m)]:
         return Unreadable(where, f"message {odd[0]} is not an object with a role")
+    if odd := [at for at, message in enumerate(messages) if message.get("role", "user") not in _ROLES]:
+        return Unreadable(where, f"message {odd[0]} has the role {messages[odd[0]]['role']!r}, which no API has")
     try:
         dialect = _dialect_of(messages)
         conversation = dialect.read(body | {"messages": messages, "input": messages})

@@ -47,7 +47,9 @@ def test_every_form_reads_alike(replay, form):
     assert (status, line["stopped_at"], line["rule"]) == (0, 11, "repeat")
 
 
-@pytest.mark.parametrize("bad", ['{"messages": [', "7", '{"messages": [null]}', '{"messages": "x"}', "[" * 5000])
+@pytest.mark.parametrize(
+    "bad", ['{"messages": [', "7", '{"messages": [null]}', '{"messages": "x"}', '[{"role": "ai"}]', "[" * 5000]
+)
 @pytest.mark.parametrize("at", [0, 1])
 def test_a_bad_line_is_named_and_the_rest_are_read(replay, bad, at):
     lines = [json.dumps({"id": "a", "messages": loop()}), json.dumps({"id": "b", "messages": loop(2)})]

@@ -100,6 +100,7 @@ def test_a_name_with_nothing_under_it_still_counts(config):
         ("models:\n  *qwen*: {}", "put a glob in quotes"),
         ("policy:\n\tmode: off", "line 2: found character '\\t' that cannot start any token: indent with spaces"),
         ("port: 1\nport: 2", "line 2: port is set twice"),
+        ("port:\xa01\nhost: a", "no-break spaces"),
         ("- a", "write settings as `key: value` lines"),
     ],
 )
