@@ -1,6 +1,7 @@
 """Holds or releases the frames of a reply: the model's bytes in, the client's bytes out.
 
-Frames leave in the order they came. Until something is dropped or added, they leave untouched.
+Frames leave in the order they came. Until something is dropped or added, they leave untouched, and so does whatever
+cannot be read. After that, unread bytes could belong to a dropped call, so they never leave.
 """
 
 from collections import deque
@@ -9,7 +10,15 @@ from collections.abc import Callable
 from proxy.breaker.guard import Guard
 from proxy.breaker.referee import Referee
 from proxy.detect.verdict import Verdict
-from proxy.dialects.protocol import CallPart, Finished, Frame, Reply, Text
+from proxy.dialects.protocol import CallPart, Closed, Failed, Finished, Frame, Json, Piece, Reply, Text
+
+_PER_PIECE = 64  # about what it costs to keep a fragment, beside its characters
+# Stands for the data of a held frame. Parsed, that takes several times the memory of its bytes.
+_SHELVED: Json = {}
+
+
+class _Unread(Frame):
+    pass
 
 
 class Gate:
@@ -19,91 +28,97 @@ class Gate:
         self, guard: Guard, reply: Reply, most_event: int, most_held: int, trouble: Callable[[str], None]
     ) -> None:
         self.guard, self.reply = guard, reply
-        self.referees: dict[int, Referee] = {}
-        self.finished = False  # whether the model has said that it is done
-        self.failed = False  # whether the server has sent an error
-        self.shy = False  # keeps back the frames that say nothing, so that the status can still be an error's
         self.refuses_all: Verdict | None = None
         self.relays_errors = True  # not so in a second ask, where the refusal is the better answer
-        self.single = (reply.request.get("n") or 1) == 1
+        self.single = reply.request.get("n") in (None, 1)
+
+        self.referees: dict[int, Referee] = {}
+        self.spoke = False  # whether any text, reasoning or call has left
+        self.finished = False  # whether the model has said that it is done
+        self.failed = False  # whether the server has sent an error
+        self.cut = False  # whether the rest of the reply is unwanted
+        self.broken = ""  # why the client's reply must not end as if all were well
+        self.reading = True  # not so past a limit, when bytes pass as they come
+
         self._framing = reply.begin()
         self._most_pending = most_event if reply.streamed else most_held
         self._most_held = most_held
         self._trouble = trouble
         self._queue: deque[Frame] = deque()
-        self._queued = 0
+        self._size = 0  # of the queue, and of what the referees keep
         self._held: set[int] = set()
         self._dropped: set[int] = set()
-        self._delivered: set[int] = set()
+        self._delivered: dict[int, int] = {}  # the choice of each call that has begun to leave
         self._judging = True
-        self._reading = True
+        self._lost = False  # whether a frame was left out unread
 
     @property
     def holding(self) -> bool:
-        return bool(self._queue or self._dropped)
+        """Whether the client may hear nothing though the model is busy."""
+        return bool(self._queue) or self.reply.editing
 
     @property
     def flagged(self) -> Referee | None:
         return next((referee for referee in self.referees.values() if referee.verdict), None)
 
     @property
-    def cut(self) -> bool:
-        return self.single and 0 in self.referees and self.referees[0].cut
-
-    @property
     def torn(self) -> bool:
         """Whether the client has part of a call that it will not get the rest of."""
-        return not self._delivered.isdisjoint(self._dropped)
+        return not self._dropped.isdisjoint(self._delivered)
+
+    def delivers(self, choice: int = 0) -> bool:
+        """Whether the client has a call in this choice."""
+        return choice in self._delivered.values()
 
     def referee(self, choice: int = 0) -> Referee:
         if choice not in self.referees:
             self.referees[choice] = Referee(self.guard, self._held, self._dropped, may_cut=self.single)
             self.referees[choice].refuses_all = self.refuses_all
+            self.finished = False
         return self.referees[choice]
 
     def feed(self, chunk: bytes) -> bytes:
-        if not self._reading:
+        if not self.reading:
             return chunk
         out = b""
         for raw in self._framing.split(chunk):
             if self.cut:
                 break
             out += self._take(raw)
-        if len(self._framing.pending) > self._most_pending and not self.reply.editing:
-            self._give_up("size")
-            self._reading = False
-            out += self._release() + self._framing.pending
-            self._framing.pending.clear()
+        if len(self._framing.pending) > self._most_pending or self._size > self._most_held:
+            out += self._overflow()
         return out
 
     def end(self) -> bytes:
         """The upstream has closed its reply in good order."""
         out = self._take(bytes(self._framing.pending)) if self._framing.pending and not self.cut else b""
         self._framing.pending.clear()
-        if not self.finished and not self.failed and self._held:
+        if self.failed or self.broken:
+            return out
+        if not self.cut:
             # Servers have been seen to leave the ending out. A call that is whole is judged as ever.
-            if all(referee.has_whole_calls for referee in self.referees.values()):
-                self._judge(Frame(b"", None, [Finished(choice) for choice in self.referees]))
-            else:
-                return out
-        self.shy = False
-        return out + self._release()
-
-    @property
-    def unfinished(self) -> bool:
-        """After `end`: whether a held call never arrived in full."""
-        return bool(self._held) and not self.failed
+            self._judge([Finished(n) for n, r in self.referees.items() if r.calls() and r.has_whole_calls])
+            out += self._release()
+        if self._held:
+            self.broken = "The upstream ended its reply in the middle of a tool call."
+        elif self.reply.editing and not self.finished and not self.cut:
+            self.broken = "The upstream ended its reply before it was complete."
+        elif self._lost and self._delivered:
+            self.broken = "The upstream sent an event that cannot be read, so a tool call may be incomplete."
+        return out
 
     def stop(self, verdict: Verdict) -> bytes:
         """End the reply from outside."""
         for choice in self.referees or [0]:
             self.referee(choice).stop(verdict)
-        self.reply.editing = True
+        self.reply.editing = self.cut = True
         return self._release()
 
-    def wake(self) -> bytes:
-        """Let the opening frames go, which a heartbeat has to follow."""
-        self.shy = False
+    def abandon(self) -> bytes:
+        """Give up on a reply that went wrong: none of its calls counts."""
+        self._dropped |= self._held | self._delivered.keys()
+        self._held.clear()
+        self.reply.editing |= bool(self._dropped)
         return self._release()
 
     def _take(self, raw: bytes) -> bytes:
@@ -111,87 +126,113 @@ class Gate:
             frame = self.reply.read(raw)
         except Exception:
             self._trouble("reply")
-            if self.reply.editing:
-                return b""  # it could hold part of a dropped call
-            frame = Frame(raw)
-        if frame.pieces and self._judging:
-            self._judge(frame)
+            frame = _Unread(raw)
+        if frame.pieces:
+            self._judge(frame.pieces)
         if self.failed:
-            return self._after_failure() + (raw if self.relays_errors else b"")
-        if not self._queue and not self._held and not self.shy:
+            return self._after_failure(frame)
+        if not self._queue and not self._held:
             return self._write(frame)
         self._queue.append(frame)
-        self._queued += len(raw)
-        if self._queued > self._most_held:
-            self._give_up("size")
-        return self._release()
+        self._size += len(raw)
+        out = self._release()
+        if self._queue and frame.data and self.reply.streamed:
+            frame.data = _SHELVED
+        return out
 
-    def _judge(self, frame: Frame) -> None:
-        try:
-            for piece in frame.pieces:
+    def _judge(self, pieces: list[Piece]) -> None:
+        for piece in pieces:
+            try:
                 if type(piece) is Text:
-                    referee = self.referees.get(piece.choice) or self.referee(piece.choice)
-                    referee.hear_text(piece)
+                    self._size += len(piece.fragment) + _PER_PIECE
+                    if self._judging:
+                        referee = self.referees.get(piece.choice) or self.referee(piece.choice)
+                        referee.hear_text(piece)
+                        if referee.verdict:
+                            self._heed(referee)
                 elif type(piece) is CallPart:
-                    referee = self.referee(piece.choice)
-                    referee.hear_call(piece)
+                    self._size += len(piece.arguments) + _PER_PIECE
+                    self.finished = False  # some servers give a finish reason with every call
+                    if self._judging:
+                        referee = self.referee(piece.choice)
+                        referee.hear_call(piece)
+                        self._heed(referee)
                 elif type(piece) is Finished:
-                    referee = self.referee(piece.choice)
-                    referee.finish()
-                    self.finished = True
+                    self._finish([self.referee(piece.choice)])
+                elif type(piece) is Closed:
+                    self._finish([r for r in self.referees.values() or [self.referee()] if r.has_whole_calls])
                 else:
                     self.failed = True
-                    return
-                if referee.verdict:
-                    self.reply.editing = True
-        except Exception:
-            self._give_up("rule")
+            except Exception:
+                self._give_up("rule")
+                self.finished = type(piece) in (Finished, Closed)
+
+    def _finish(self, referees: list[Referee]) -> None:
+        for referee in referees if self._judging else ():
+            referee.finish()
+            self._heed(referee)
+        self.finished = not self._judging or all(referee.finished for referee in self.referees.values())
+
+    def _heed(self, referee: Referee) -> None:
+        if referee.verdict:
+            self.reply.editing = True
+            self.cut |= referee.cut and self.single
 
     def _give_up(self, cause: str) -> None:
         self._trouble(cause)
-        self._judging = self.shy = False
-        self._held.clear()
-
-    def _after_failure(self) -> bytes:
-        """No held call goes out before the server's error."""
-        self._dropped |= self._held if self.relays_errors else self._held | self._delivered
+        self._judging = False
         self._held.clear()
         self.reply.editing |= bool(self._dropped)
-        return self.wake()
+
+    def _overflow(self) -> bytes:
+        if self.cut:
+            return b""
+        if self.reply.editing:
+            self.cut = True
+            self.broken = "The upstream's reply is larger than loopbreak's limits.event_mb or limits.held_mb."
+            return b""
+        self._give_up("size")
+        self.reading = False
+        out = self._release() + self._framing.pending
+        self._framing.pending.clear()
+        return out
+
+    def _after_failure(self, frame: Frame) -> bytes:
+        """No held call goes out with the server's error."""
+        out = self.abandon() if self._held else b""
+        if not self.relays_errors:
+            self.cut = True
+            return out
+        if not self.reply.editing or frame.pieces == [Closed()]:
+            return out + frame.raw
+        return out + self._write(frame) if frame.pieces == [Failed()] else out
 
     def _release(self) -> bytes:
         queue, out = self._queue, []
-        if self.shy and not self.reply.streamed:
-            self.shy = False
-        if self.shy and not self._speaks():
-            return b""
         while queue and not self._waits(queue[0]):
-            self._queued -= len(queue[0].raw)
-            out.append(self._write(queue.popleft()))
+            frame = queue.popleft()
+            self._size -= len(frame.raw)
+            if frame.data is _SHELVED:
+                frame.data = self._framing.parse(frame.raw)
+            out.append(self._write(frame))
         return b"".join(out)
-
-    def _speaks(self) -> bool:
-        """Whether any frame that could leave now says something."""
-        for frame in self._queue:
-            if self._waits(frame):
-                return False
-            for piece in frame.pieces:
-                if type(piece) is Text or (type(piece) is CallPart and piece.number not in self._dropped):
-                    self.shy = False
-                    return True
-        if self._dropped:  # what is left of them need not be looked at again
-            self._queue = deque(frame for frame in self._queue if not any(type(p) is CallPart for p in frame.pieces))
-        return False
 
     def _waits(self, frame: Frame) -> bool:
         return any(type(piece) is CallPart and piece.number in self._held for piece in frame.pieces)
 
     def _write(self, frame: Frame) -> bytes:
         for piece in frame.pieces:
-            if type(piece) is CallPart and piece.number not in self._dropped:
-                self._delivered.add(piece.number)
+            if type(piece) is Text:
+                self.spoke = True
+            elif type(piece) is CallPart and piece.number not in self._dropped:
+                self._delivered[piece.number] = piece.choice
+                self.spoke = True
+        if frame.data is None and not frame.pieces and self.reply.editing:
+            self._lost |= type(frame) is _Unread
+            return b""
         try:
             return self.reply.write(frame, self._dropped)
         except Exception:
             self._trouble("reply")
+            self._lost |= self.reply.editing
             return b"" if self.reply.editing else frame.raw

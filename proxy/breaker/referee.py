@@ -19,6 +19,8 @@ _MOST_DROPPED = 100
 _MOST_TWINS = 32
 # Calls may overlap, but not more than this many: an older one has ended, even if its arguments are broken.
 _MOST_OPEN = 16
+# A call that is interleaved with text is not parsed again at every turn, but waits for the end.
+_MOST_PARSES = 16
 
 
 @dataclass(slots=True)
@@ -31,6 +33,7 @@ class _Arriving:
     length: int = 0
     risky: bool = True  # whether the rules could refuse a call of this name
     complete: bool = False
+    parses: int = 0
 
     def looks_whole(self) -> bool:
         if not self.call.name or not self.fragments or not self.fragments[-1].rstrip().endswith("}"):
@@ -49,6 +52,7 @@ class Referee:
         self.guard, self.held, self.dropped = guard, held, dropped
         self.verdict: Verdict | None = None  # the first
         self.cut = False  # whether the rest of the reply is unwanted
+        self.finished = False
         self.refuses_all: Verdict | None = None
         self._may_cut = may_cut
         self._calls: dict[int, _Arriving] = {}
@@ -60,7 +64,7 @@ class Referee:
         self._copies: list[int] = []  # complete, and held until it is clear whether they are a handful
         self._text: list[str] = []
         self._watchers: dict[bool, Watcher | None] = {}
-        self._finished = False
+        self._text_judged = False
 
     def hear_text(self, text: Text) -> None:
         if self.cut:
@@ -95,13 +99,12 @@ class Referee:
 
     def finish(self) -> None:
         """The model has no more to say."""
-        if self._finished:
-            return
-        self._finished = True
-        for arriving in self._calls.values():
+        self.finished = True
+        for arriving in self._recent:
             self._settle(arriving)
         self._release_copies()
-        if not self._calls and not self.verdict:
+        if not self._calls and not self.verdict and not self._text_judged:
+            self._text_judged = True
             self.verdict = self.guard.judge_text("".join(self._text))
 
     def stop(self, verdict: Verdict) -> None:
@@ -114,7 +117,7 @@ class Referee:
 
     @property
     def has_whole_calls(self) -> bool:
-        return all(arriving.complete or arriving.looks_whole() for arriving in self._calls.values())
+        return all(a.complete or a.number in self.dropped or a.looks_whole() for a in self._recent)
 
     def calls(self, *, dropped: bool | None = None) -> list[Call]:
         """Those that were dropped, those that were not, or all."""
@@ -133,6 +136,7 @@ class Referee:
         arriving = self._calls[number] = _Arriving(number, twins, self._watcher("arguments"))
         self._recent.append(arriving)
         self.held.add(number)
+        self.finished = False
         if self.cut or self.refuses_all:
             self.dropped.add(number)
             self.held.discard(number)
@@ -162,8 +166,10 @@ class Referee:
     def _move_on(self) -> None:
         """No event ends a call. One whose arguments are whole has ended when something else begins."""
         last, self._last = self._last, None
-        if last and not last.complete and last.looks_whole():
-            self._settle(last)
+        if last and not last.complete and last.parses < _MOST_PARSES:
+            last.parses += 1
+            if last.looks_whole():
+                self._settle(last)
 
     def _settle(self, arriving: _Arriving) -> None:
         if arriving.complete or arriving.number in self.dropped:
@@ -171,7 +177,7 @@ class Referee:
         call, policy = _joined(arriving), self.guard.policy
         held = arriving.number in self.held
         arriving.complete = True
-        key = self._copy_key(call)
+        key = None if self.finished and len(self._calls) == 1 else self._copy_key(call)
         copies = self._counts[key] = self._counts[key] + (key is not None)
         if held and copies > policy.max_copies:
             verdict = Verdict("copies", f"The reply made the same call more than {policy.max_copies} times.")
@@ -193,8 +199,7 @@ class Referee:
 
     def _copy_key(self, call: Call) -> Hashable | None:
         guard = self.guard
-        alone = self._finished and len(self._calls) == 1
-        if alone or not guard.active or not guard.policy.runaway or "runaway" in guard.allowed:
+        if not guard.active or not guard.policy.runaway or "runaway" in guard.allowed:
             return None
         return None if guard.policy.exempts(call.name) else detect.call_key(call, guard.policy)
 

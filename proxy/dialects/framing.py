@@ -10,11 +10,24 @@ _BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?=[^\n])){2}")
 _NEWLINE = re.compile(rb"\n")
 
 
-class _Delimited:
-    end: re.Pattern[bytes]
+class Body:
+    """A reply that is not streamed: all of it is pending until the end."""
 
     def __init__(self) -> None:
         self.pending = bytearray()
+
+    def split(self, chunk: bytes) -> list[bytes]:
+        self.pending += chunk
+        return []
+
+    def parse(self, raw: bytes) -> Any:
+        return orjson.loads(raw)
+
+
+class Lines(Body):
+    """Newline-delimited JSON."""
+
+    end = _NEWLINE
 
     def split(self, chunk: bytes) -> list[bytes]:
         searched = max(len(self.pending) - 3, 0)
@@ -27,7 +40,7 @@ class _Delimited:
         return frames
 
 
-class Events(_Delimited):
+class Events(Lines):
     """Server-sent events."""
 
     end = _BLANK_LINE
@@ -38,26 +51,14 @@ class Events(_Delimited):
             return [chunk]
         return super().split(chunk)
 
-
-class Lines(_Delimited):
-    """Newline-delimited JSON."""
-
-    end = _NEWLINE
-
-
-class Body:
-    """A reply that is not streamed: all of it is pending until the end."""
-
-    def __init__(self) -> None:
-        self.pending = bytearray()
-
-    def split(self, chunk: bytes) -> list[bytes]:
-        self.pending += chunk
-        return []
+    def parse(self, raw: bytes) -> Any:
+        return orjson.loads(event_data(raw))
 
 
 def event_data(raw: bytes) -> bytes:
     """An event's data; empty for a comment."""
+    if raw.startswith(b"data: {") and raw.find(b"\n") == len(raw) - 2:
+        return raw[6:-1]
     return b"\n".join([line[5:] for line in raw.splitlines() if line.startswith(b"data:")]).strip()
 
 

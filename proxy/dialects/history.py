@@ -6,12 +6,13 @@ from typing import Any
 
 import orjson
 
-from proxy.conversation import WHOLE, Call
+from proxy.conversation import WHOLE, Call, Step
 from proxy.dialects.protocol import Edits, Json
 from proxy.prompts import IMAGE
 
 _PROSE = frozenset({"content", "text", "summary", "thinking", "reasoning", "reasoning_content"})
 _SAMPLE = 256
+_REACH = 128  # how far out of order a result may be
 
 
 def image(value: Any) -> str:
@@ -59,6 +60,14 @@ def parsed(call: Call) -> Json:
     except orjson.JSONDecodeError:
         return {}
     return value if isinstance(value, dict) else {}
+
+
+def answered(waiting: list[Step], call_id: Any) -> Step | None:
+    """Takes the step with this id from `waiting`, which holds the closest turn's in reverse: ids can recur."""
+    for index in range(len(waiting) - 1, max(len(waiting) - _REACH, 0) - 1, -1):
+        if waiting[index].call.id == call_id:
+            return waiting.pop(index)
+    return None
 
 
 def rewritten(node: Any, change: Callable[[str], str]) -> Any:

@@ -1,7 +1,7 @@
 """The small protocol behind which each API hides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
@@ -36,11 +36,16 @@ class Finished:
 
 
 @dataclass(slots=True)
+class Closed:
+    """The stream's last event, which does not say that the model finished."""
+
+
+@dataclass(slots=True)
 class Failed:
     """The server sent an error in place of the rest."""
 
 
-Piece = Text | CallPart | Finished | Failed
+Piece = Text | CallPart | Finished | Closed | Failed
 
 
 @dataclass(slots=True)
@@ -49,7 +54,8 @@ class Frame:
 
     raw: bytes
     data: Json | None = None
-    pieces: Sequence[Piece] = ()
+    pieces: list[Piece] = field(default_factory=list)
+    about: Any = None  # for the dialect, from `read` to `write`
 
 
 class Framing(Protocol):
@@ -58,6 +64,8 @@ class Framing(Protocol):
     pending: bytearray
 
     def split(self, chunk: bytes) -> list[bytes]: ...
+
+    def parse(self, raw: bytes) -> Json: ...
 
 
 class Reply(ABC):
@@ -73,6 +81,7 @@ class Reply(ABC):
     def __init__(self, request: Json) -> None:
         self.request = request
         self.editing = False
+        self.splices = True  # whether a further reply of the model's can go into this one
         self.id = ""  # by which a later request may name this reply
         self.tokens = 0  # in and out, as the server last counted them
 

@@ -47,7 +47,10 @@ class Whole(Reply):
 
     @abstractmethod
     def edit(self, data: Json, choice: int, kept: list[bool], before: str, after: str) -> None:
-        """Keep some of a choice's calls, put paragraphs around its text, and set its ending to match."""
+        """Keep some of a choice's calls, and put paragraphs around its text. With no call left, it ends its turn.
+
+        Otherwise the model's ending stays, which may say that the last call was cut short.
+        """
 
     @abstractmethod
     def rewrite_in(self, data: Json, change: Callable[[str], str]) -> None: ...
@@ -107,6 +110,8 @@ class Whole(Reply):
 
 def count_tokens(usage: Json | None) -> int:
     """Tokens in and out, under whichever names the API has for them."""
-    usage = usage or {}
+    if not isinstance(usage, dict):
+        return 0
     names = ("input_tokens", "cache_read_input_tokens", "output_tokens", "prompt_eval_count", "eval_count")
-    return int(usage.get("total_tokens") or sum(usage.get(name) or 0 for name in names))
+    counts = {name: count for name, count in usage.items() if type(count) is int}
+    return counts.get("total_tokens") or sum(counts.get(name, 0) for name in names)

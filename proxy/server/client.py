@@ -34,7 +34,7 @@ class Client:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.method: str = scope["method"]
         self.headers: Headers = scope["headers"]
-        self.started = False
+        self.started = self.gone = False
         self._by_name: dict[bytes, bytes] = dict(self.headers)
         self._receive, self._send = receive, send
         self._uploaded = asyncio.Event()
@@ -47,6 +47,7 @@ class Client:
         while True:
             message = await self._receive()
             if message["type"] == "http.disconnect":
+                self.gone = True
                 self._uploaded.set()
                 raise Gone
             if not message.get("more_body"):
@@ -89,8 +90,8 @@ class Client:
                 raise
 
     async def start(self, status: int, headers: Headers) -> None:
-        self.started = True
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
+        self.started = True
 
     def write(self, data: bytes) -> Awaitable[None]:
         """Waits while the client is slow, so the upstream is read no faster."""

@@ -37,10 +37,10 @@ class Route:
         try:
             response = await self.services.upstream.ask(url, self.client.method, self.target, self._headers(), body)
         except upstream.FAILURES:
-            self.services.metrics.upstream_errors.labels("unreachable").inc()
+            self._count("unreachable")
             raise
         if response.status_code >= 500:
-            self.services.metrics.upstream_errors.labels("status").inc()
+            self._count("status")
         return response
 
     def _headers(self) -> Headers:
@@ -64,8 +64,10 @@ class Route:
             await self.pass_on(response)
 
     async def pass_on(self, response: httpx.Response, tap: Tap | None = None) -> None:
+        # uvicorn would insist on a body of the stated length, though these have none.
+        unwanted = [b"content-length"] if response.status_code in (204, 304) else []
         try:
-            await self.client.start(response.status_code, end_to_end(response.headers.raw))
+            await self.client.start(response.status_code, end_to_end(response.headers.raw, *unwanted))
             # A client that knows the length does not wait for the end of the upstream's reply.
             left = int(response.headers.get("content-length", -1))
             async for chunk in chunks(response):
@@ -77,14 +79,20 @@ class Route:
                 await tap(b"", True)
             await self.client.end()
         except upstream.FAILURES:
-            self.services.metrics.upstream_errors.labels("broken").inc()
+            self._count("broken")
         finally:
             await response.aclose()
 
+    def _count(self, failure: str) -> None:
+        # An upload that the client broke off also ends as a failure of the request.
+        if not self.client.gone:
+            self.services.metrics.upstream_errors.labels(failure).inc()
+
     async def unreachable(self, error: BaseException) -> None:
-        message = upstream.unreachable(self.settings.upstream_for(self.profile), error)
-        self.services.reporter.once(message, logging.ERROR)
-        await self.error(502, "upstream_unreachable", message)
+        if not self.client.gone:
+            message = upstream.unreachable(self.settings.upstream_for(self.profile), error)
+            self.services.reporter.once(message, logging.ERROR)
+            await self.error(502, "upstream_unreachable", message)
 
     async def error(self, status: int, code: str, message: str) -> None:
         await self.client.error(status, self.dialect.error(status, code, message))

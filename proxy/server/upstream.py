@@ -1,13 +1,16 @@
 """The model server's side: httpx, on aiohttp's connections."""
 
+import base64
 import os
 from collections.abc import AsyncIterable
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
 import aiohttp
 import httpx
 from httpx_aiohttp import AiohttpTransport
+from multidict import CIMultiDict
 
 from proxy.server.client import Headers
 
@@ -28,15 +31,31 @@ def shown(upstream: str) -> str:
     return str(root(upstream).copy_with(userinfo=b""))
 
 
+def marks_its_end(response: httpx.Response) -> bool:
+    """Otherwise a body ends when the connection does, and a server's death looks the same."""
+    return "content-length" in response.headers or "transfer-encoding" in response.headers
+
+
+def _why(error: BaseException) -> str:
+    """In our own words where the error's could quote the URL or a header, which can hold a key."""
+    cause = error.__cause__ if isinstance(error, httpx.HTTPError) and error.__cause__ else error
+    if isinstance(cause, aiohttp.ClientConnectorCertificateError):
+        return str(cause.certificate_error)
+    if isinstance(cause, aiohttp.ClientSSLError | aiohttp.ClientConnectorDNSError):
+        return str(cause.os_error)
+    if isinstance(cause, TimeoutError):
+        return "the connection timed out"
+    if isinstance(cause, OSError) and (cause.errno or 0) > 0:
+        return os.strerror(cause.errno or 0)
+    if isinstance(cause, aiohttp.ClientConnectorError):
+        return str(cause.os_error)
+    if isinstance(cause, aiohttp.ClientConnectionError):
+        return "it closed the connection"
+    return "its answer is not HTTP"
+
+
 def unreachable(upstream: str, error: BaseException) -> str:
-    cause = error.__cause__ or error
-    if isinstance(cause, aiohttp.ClientConnectorError) and (number := cause.os_error.errno or 0) > 0:
-        why = os.strerror(number) if not isinstance(cause, aiohttp.ClientSSLError) else str(cause.os_error)
-    elif isinstance(cause, aiohttp.ClientResponseError):
-        why = "its answer is not HTTP"  # the error's own words would quote the query, which can hold a key
-    else:
-        why = "the connection timed out" if isinstance(cause, TimeoutError) else str(cause) or type(cause).__name__
-    message = f"loopbreak got no answer from the upstream at {shown(upstream)}: {why}."
+    message = f"loopbreak got no answer from the upstream at {shown(upstream)}: {_why(error)}."
     if root(upstream).host in _LOOPBACK and _in_container():
         port = root(upstream).port or 80
         message += (
@@ -51,12 +70,54 @@ def _in_container() -> bool:
     return "container" in os.environ or Path("/.dockerenv").exists()
 
 
+@lru_cache(maxsize=64)
+def _address(upstream: str) -> tuple[str, Headers]:
+    """The URL that targets are added to, and the header for any credentials that it had."""
+    url = root(upstream)
+    basic = b"Basic " + base64.b64encode(f"{url.username}:{url.password}".encode())
+    return shown(upstream).rstrip("/"), [(b"authorization", basic)] if url.userinfo else []
+
+
+def _text(raw: bytes) -> str:
+    # aiohttp writes only UTF-8. What is not UTF-8 already is Latin-1, and keeps its characters if not its bytes.
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw.decode("latin-1")
+
+
+class _Verbatim(httpx.Request):
+    """httpx's own URL would resolve dot segments and quote again, and its headers would join repeated ones."""
+
+    def __init__(self, method: str, url: str, headers: Headers, body: bytes | AsyncIterable[bytes]) -> None:
+        self.method, self.extensions = method, _TIMEOUT
+        self.url = cast(httpx.URL, url)
+        self.headers = cast(httpx.Headers, CIMultiDict([(_text(name), _text(value)) for name, value in headers]))
+        if isinstance(body, bytes):
+            self._content = body
+        else:
+            self.stream = cast(httpx.AsyncByteStream, body)
+
+
+class _Response(aiohttp.ClientResponse):
+    async def start(self, connection: aiohttp.connector.Connection) -> "_Response":
+        await super().start(connection)
+        self.reason = None  # which the transport fails on if it is not UTF-8, and uvicorn replaces anyway
+        if not 200 <= self.status <= 599:
+            raise aiohttp.ClientResponseError(self.request_info, ())
+        return self
+
+
 class Upstream:
     def __init__(self) -> None:
-        # llama-server closes a connection after a stream though it offers keep-alive, so none is used twice.
-        connector = aiohttp.TCPConnector(limit=0, force_close=True)
         session = aiohttp.ClientSession(
-            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), max_line_size=1 << 16, max_field_size=1 << 16
+            # llama-server closes a connection after a stream though it offers keep-alive, so none is used twice.
+            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            response_class=_Response,
+            read_bufsize=1 << 16,  # so much is read ahead of a slow client
+            max_line_size=1 << 16,
+            max_field_size=1 << 16,
         )
         # A session that is handed in verifies certificates by its own context. This only saves building a second.
         self._transport = AiohttpTransport(client=session, verify=False)
@@ -65,10 +126,11 @@ class Upstream:
         self, upstream: str, method: str, target: bytes, headers: Headers, body: bytes | AsyncIterable[bytes]
     ) -> httpx.Response:
         """Straight to the transport: httpx's client would add headers, keep cookies and obey HTTP_PROXY."""
-        base = root(upstream)
-        url = base.copy_with(raw_path=base.raw_path.rstrip(b"/") + target)
-        request = httpx.Request(method, url, headers=headers, content=body, extensions=_TIMEOUT)
-        return await self._transport.handle_async_request(request)
+        base, credentials = _address(upstream)
+        if credentials:  # they replace the client's, as SDKs send a key even to a server that wants none
+            headers = [header for header in headers if header[0] != b"authorization"] + credentials
+        url = f"{base}/{_text(target).removeprefix('/')}"
+        return await self._transport.handle_async_request(_Verbatim(method, url, headers, body))
 
     async def close(self) -> None:
         await self._transport.aclose()

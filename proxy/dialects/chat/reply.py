@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from itertools import compress
 
@@ -13,10 +13,12 @@ from proxy.conversation import Turn
 from proxy.dialects import history
 from proxy.dialects.chat import request as chat
 from proxy.dialects.framing import Events, data_event, event_data
-from proxy.dialects.protocol import CallPart, Failed, Finished, Frame, Framing, Json, Piece, Reply, Text
+from proxy.dialects.protocol import CallPart, Closed, Failed, Finished, Frame, Framing, Json, Piece, Reply, Text
 from proxy.dialects.whole import Whole, add_usage, count_tokens, paragraphs
 
 _ENVELOPE = ("id", "object", "created", "model", "system_fingerprint")
+_NO_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+_LONGEST_NAME = 256
 
 
 def error(status: int, code: str, message: str) -> Json:
@@ -42,6 +44,7 @@ class _Choice:
     gap: bool = False  # whether the model's next text needs a blank line before it
     calls: dict[int, int] = field(default_factory=dict)  # the index that each delivered call has, by its number
     finish: str | None = None  # the model's, kept back
+    ended: bool = False  # whether the last that it had was a finish reason
 
 
 class ChatStream(Reply):
@@ -52,7 +55,6 @@ class ChatStream(Reply):
         super().__init__(request)
         self._first: Json | None = None
         self._choices: dict[int, _Choice] = defaultdict(_Choice)
-        self._ended: set[int] = set()
         self._usage: Json | None = None
         self._spent: Json | None = None  # by earlier replies of the model's
         self._tail: Json = {}
@@ -68,17 +70,17 @@ class ChatStream(Reply):
     def read(self, raw: bytes) -> Frame:
         payload = event_data(raw)
         if payload == b"[DONE]":
-            return Frame(raw, {}, [Finished(choice) for choice in range(self.request.get("n") or 1)])
+            return Frame(raw, {}, [Closed()])
         if not payload:
             return Frame(raw)
         data = orjson.loads(payload)
         if data.get("error"):
             return Frame(raw, None, [Failed()])
-        self._first = self._first or data
         if usage := data.get("usage"):
             self._usage, self.tokens = usage, count_tokens(usage)
         pieces: list[Piece] = []
-        for choice in data["choices"]:
+        for choice in data.get("choices") or ():
+            self._first = self._first or data
             index, delta = choice.get("index") or 0, choice.get("delta") or {}
             if reasoning := chat.reasoning_of(delta):
                 pieces.append(Text(reasoning, True, index))
@@ -103,7 +105,8 @@ class ChatStream(Reply):
             number, id, name = len(self._calls), "", ""
             self._calls.append((id, name))
         self._open[choice, index] = self._open[choice, None] = number
-        more_name = "" if call.name == name else call.name  # some servers repeat the name in every delta
+        # Some servers repeat the name in every delta.
+        more_name = "" if call.name == name or len(name) > _LONGEST_NAME else call.name
         self._calls[number] = (id or call.id, name + more_name)
         return CallPart(number, more_name, call.arguments, "" if id else call.id, choice)
 
@@ -111,7 +114,7 @@ class ChatStream(Reply):
         if frame.data is None:
             return frame.raw
         if self.editing:
-            return self._edit(frame.data, [p.number for p in frame.pieces if type(p) is CallPart], dropped)
+            return self._edit(frame.data, (p.number for p in frame.pieces if type(p) is CallPart), dropped)
         for piece in frame.pieces:
             if type(piece) is Text:
                 self._choices[piece.choice].text |= not piece.reasoning
@@ -119,19 +122,19 @@ class ChatStream(Reply):
                 calls = self._choices[piece.choice].calls
                 calls.setdefault(piece.number, len(calls))
             elif type(piece) is Finished:
-                self._ended.add(piece.choice)
-        for choice in frame.data.get("choices", ()):
+                self._choices[piece.choice].ended = True
+        for choice in frame.data.get("choices") or ():
             self._choices[choice.get("index") or 0].role = True
         return frame.raw
 
-    def _edit(self, data: Json, numbers: list[int], dropped: Container[int]) -> bytes:
+    def _edit(self, data: Json, numbers: Iterator[int], dropped: Container[int]) -> bytes:
         if not data.get("choices"):
             self._tail |= data
             return b""
         choices = []
         for choice in data["choices"]:
             sent, delta = self._choices[choice.get("index") or 0], dict(choice.get("delta") or {})
-            calls = [(numbers.pop(0), call) for call in _call_deltas(delta)]
+            calls = [(next(numbers), call) for call in _call_deltas(delta)]
             kept = [
                 call | {"index": sent.calls.setdefault(n, len(sent.calls))} for n, call in calls if n not in dropped
             ]
@@ -144,7 +147,9 @@ class ChatStream(Reply):
                 delta["content"] = "\n\n" + delta["content"] if sent.gap else delta["content"]
                 sent.text, sent.gap = True, False
             sent.finish = choice.get("finish_reason") or sent.finish
-            if any(delta.values()):
+            # The SDK's accumulator needs the choices to open in order, even one that has said nothing yet.
+            if any(delta.values()) or not sent.role:
+                sent.ended = False
                 # Log probabilities spell out the tokens, a dropped call's too.
                 hidden = {"logprobs": None, "token_ids": None} if len(kept) < len(calls) else {}
                 choices.append(choice | hidden | {"delta": self._with_role(sent, delta), "finish_reason": None})
@@ -163,32 +168,35 @@ class ChatStream(Reply):
         self._first = self._first or _envelope(self.request, "chat.completion.chunk")
         return {key: self._first[key] for key in _ENVELOPE if key in self._first}
 
-    def _chunk(self, choice: int, delta: Json, finish: str | None = None) -> bytes:
-        return data_event(self._head() | {"choices": [{"index": choice, "delta": delta, "finish_reason": finish}]})
+    def _chunk(self, choice: int, delta: Json, finish: str | None = None) -> Json:
+        return self._head() | {"choices": [{"index": choice, "delta": delta, "finish_reason": finish}]}
 
     def say(self, paragraph: str, choice: int = 0) -> bytes:
         sent = self._choices[choice]
         text = "\n\n" + paragraph if sent.text else paragraph
         sent.text = sent.gap = True
-        sent.finish = None
-        return self._chunk(choice, self._with_role(sent, {"content": text}))
+        sent.ended = False
+        if not sent.calls:  # otherwise the reason may be that the last call was cut short
+            sent.finish = None
+        return data_event(self._chunk(choice, self._with_role(sent, {"content": text})))
 
     def close(self) -> bytes:
-        out = b""
+        chunks = []
         for index, sent in self._choices.items():
-            if index not in self._ended:
+            if not sent.ended:
                 usual = "tool_calls" if sent.calls else "stop"
                 finish = sent.finish if sent.finish not in (None, "tool_calls") else usual
-                out += self._chunk(index, self._with_role(sent, {}), finish)
-        usage = add_usage(self._spent, self._usage)
-        if usage is None and (self.request.get("stream_options") or {}).get("include_usage"):
-            usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
-        if usage is not None:
-            out += data_event(self._tail | self._head() | {"choices": [], "usage": usage})
-        return out + b"data: [DONE]\n\n"
+                chunks.append(self._chunk(index, self._with_role(sent, {}), finish))
+        usage, options = add_usage(self._spent, self._usage), self.request.get("stream_options")
+        # A client that did not ask for a chunk without choices may trip over one.
+        if "choices" in self._tail or not chunks or (isinstance(options, dict) and options.get("include_usage")):
+            chunks.append(self._head() | {"choices": []})
+            usage = usage or _NO_USAGE
+        chunks[-1] = self._tail | chunks[-1] | ({"usage": usage} if usage else {})
+        return b"".join(map(data_event, chunks)) + b"data: [DONE]\n\n"
 
     def heartbeat(self, loud: bool) -> bytes:
-        return self._chunk(0, {"reasoning_content": " "} if loud else {})
+        return data_event(self._chunk(0, {"reasoning_content": " "} if loud else {}))
 
     def fail(self, code: str, message: str) -> bytes:
         return data_event(error(400 if code == "loop_capped" else 502, code, message))
@@ -201,8 +209,7 @@ class ChatWhole(Whole):
 
     def blank(self) -> Json:
         choice = {"index": 0, "message": {"role": "assistant", "content": ""}, "finish_reason": "stop"}
-        usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
-        return _envelope(self.request, "chat.completion") | {"choices": [choice], "usage": usage}
+        return _envelope(self.request, "chat.completion") | {"choices": [choice], "usage": _NO_USAGE}
 
     def rewrite_in(self, data: Json, change: Callable[[str], str]) -> None:
         for choice in data["choices"]:
@@ -211,7 +218,8 @@ class ChatWhole(Whole):
     def edit(self, data: Json, choice: int, kept: list[bool], before: str, after: str) -> None:
         chosen = data["choices"][choice]
         edit_message(chosen["message"], kept, before, after)
-        chosen["finish_reason"] = "tool_calls" if any(kept) else "stop"
+        if not any(kept):
+            chosen["finish_reason"] = "stop"
         chosen |= {key: None for key in ("logprobs", "token_ids") if key in chosen}
 
 

@@ -1,7 +1,5 @@
 """Reads and edits a Chat Completions history. Ollama's own API has nearly the same one."""
 
-from typing import Any
-
 from proxy.conversation import WHOLE, Call, Conversation, Prompt, Step, Turn
 from proxy.dialects import history
 from proxy.dialects.history import text_of, written
@@ -12,11 +10,13 @@ def read(body: Json) -> Conversation:
     conversation = Conversation()
     events = conversation.events
     waiting: list[Step] = []
+    system: list[str] = []
     for at, message in enumerate(body["messages"]):
         role = message["role"]
         if role == "tool" or role == "function":
             if waiting:
-                step = waiting.pop() if len(waiting) == 1 else _answered(waiting, message.get("tool_call_id"))
+                # Where ids are absent or match nothing, order decides.
+                step = (len(waiting) > 1 and history.answered(waiting, message.get("tool_call_id"))) or waiting.pop()
                 step.result = text_of(message.get("content"))
                 if "images" in message:
                     step.result += "".join(_images(message))
@@ -26,11 +26,12 @@ def read(body: Json) -> Conversation:
             if not steps and message.get("function_call"):
                 steps = [Step(read_call({"function": message["function_call"]}), (at, WHOLE))]
             events.append(Turn(text_of(message.get("content") or ""), steps, reasoning_of(message), at, at + 1))
-            waiting = steps.copy()
+            waiting = steps[::-1]
         elif role == "user":
             events.append(Prompt(history.parts_of(message.get("content")) + _images(message), at))
         elif not events:
-            conversation.system += text_of(message.get("content"))
+            system.append(text_of(message.get("content")))
+    conversation.system = "".join(system)
     return conversation
 
 
@@ -48,11 +49,6 @@ def reasoning_of(message: Json) -> str:
 
 def _images(message: Json) -> list[str]:
     return [history.image(image) for image in message.get("images") or ()]
-
-
-def _answered(waiting: list[Step], call_id: Any) -> Step:
-    # Ids can be absent or can recur, so they choose only among the closest turn's calls, and order decides otherwise.
-    return waiting.pop(next((index for index, step in enumerate(waiting) if step.call.id == call_id), 0))
 
 
 def edit(body: Json, edits: Edits) -> Json:

@@ -9,7 +9,7 @@ from proxy.conversation import ELSEWHERE, Turn
 from proxy.dialects import history
 from proxy.dialects.framing import Events, event_data, typed_event
 from proxy.dialects.messages.request import read_turn
-from proxy.dialects.protocol import CallPart, Failed, Finished, Frame, Framing, Json, Piece, Reply, Text
+from proxy.dialects.protocol import CallPart, Closed, Failed, Finished, Frame, Framing, Json, Piece, Reply, Text
 from proxy.dialects.whole import Whole, add_usage, count_tokens
 
 _ERROR_TYPES = {400: "invalid_request_error", 404: "not_found_error", 413: "request_too_large"}
@@ -53,7 +53,7 @@ class MessagesStream(Reply):
             return Frame(raw)
         data = orjson.loads(payload)
         # llama.cpp's error event is a bare object with no Anthropic type.
-        if "error" in data or raw.startswith(b"event: error"):
+        if data.get("error") or raw.startswith(b"event: error"):
             return Frame(raw, None, [Failed()])
         return Frame(raw, data, self._pieces(data))
 
@@ -66,13 +66,13 @@ class MessagesStream(Reply):
                 CallPart(self._calls[index], block["name"], history.written(block.get("input") or None), block["id"])
             ]
         if index in self._calls:
-            return [CallPart(self._calls[index], arguments=block.get("partial_json", ""))]
+            return [CallPart(self._calls[index], arguments=history.written(block.get("partial_json")))]
         if kind.startswith("content_block"):
             return [Text(block[key], key == "thinking") for key in ("thinking", "text") if block.get(key)]
         if usage := (data.get("message") or data).get("usage"):
             self._usage |= {key: value for key, value in usage.items() if value is not None}
             self.tokens = count_tokens(self._usage)
-        return [Finished()] if kind in ("message_delta", "message_stop") else []
+        return [Finished()] if kind == "message_delta" else [Closed()] if kind == "message_stop" else []
 
     def write(self, frame: Frame, dropped: Container[int]) -> bytes:
         data = frame.data
@@ -126,7 +126,9 @@ class MessagesStream(Reply):
         out += typed_event(
             {"type": "content_block_delta", "index": index, "delta": {"type": "text_delta", "text": text}}
         )
-        self._ending, self._gap = {}, True
+        self._gap = True
+        if not self._called:  # otherwise the reason may be that the last call was cut short
+            self._ending = {}
         return out + self._settle()
 
     def close(self) -> bytes:
@@ -167,4 +169,6 @@ class MessagesWhole(Whole):
         if after:
             gap = "\n\n" if any(block["type"] == "text" for block in blocks) else ""
             blocks.append({"type": "text", "text": gap + after})
-        data |= {"content": blocks, "stop_reason": "tool_use" if any(kept) else "end_turn", "stop_sequence": None}
+        data["content"] = blocks
+        if not any(kept):
+            data |= {"stop_reason": "end_turn", "stop_sequence": None}

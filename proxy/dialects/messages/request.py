@@ -18,14 +18,13 @@ def read(body: Json) -> Conversation:
         blocks = [{"type": "text", "text": content}] if type(content) is str else content
         if role == "assistant":
             events.append(turn := read_turn(blocks, at))
-            waiting = turn.steps.copy()
+            waiting = turn.steps[::-1]
         elif role == "user":
             parts = []
             for part, block in enumerate(blocks):
                 if block["type"] != "tool_result":
                     parts.append(history.part_text(block))
-                elif step := next((step for step in waiting if step.call.id == block["tool_use_id"]), None):
-                    waiting.remove(step)
+                elif step := history.answered(waiting, block["tool_use_id"]):
                     step.result, step.result_at = text_of(block.get("content")), (at, part)
             if parts:
                 events.append(Prompt(parts, at))
@@ -33,7 +32,7 @@ def read(body: Json) -> Conversation:
 
 
 def read_turn(blocks: list[Json], at: int) -> Turn:
-    texts, steps, reasoning = [], [], ""
+    texts, steps, thoughts = [], [], []
     for part, block in enumerate(blocks):
         kind = block["type"]
         if kind == "tool_use":
@@ -41,8 +40,8 @@ def read_turn(blocks: list[Json], at: int) -> Turn:
         elif kind == "text":
             texts.append(block["text"])
         elif kind == "thinking":
-            reasoning += block["thinking"]
-    return Turn("\n\n".join(texts), steps, reasoning, at, at + 1)
+            thoughts.append(block["thinking"])
+    return Turn("\n\n".join(texts), steps, "".join(thoughts), at, at + 1)
 
 
 def edit(body: Json, edits: Edits) -> Json:

@@ -57,7 +57,7 @@ class OllamaStream(Reply):
         if raw.isspace():
             return Frame(raw)
         data = orjson.loads(raw)
-        if "error" in data:
+        if data.get("error"):
             return Frame(raw, None, [Failed()])
         message = data.get("message") or {}
         pieces: list[Piece] = [
@@ -95,7 +95,7 @@ class OllamaStream(Reply):
     def say(self, paragraph: str, choice: int = 0) -> bytes:
         text = "\n\n" + paragraph if self._text else paragraph
         self._text = self._gap = True
-        self._reason = "stop"
+        self._reason = self._reason if self._delivered else "stop"
         return _line(_says(self.request, text))
 
     def close(self) -> bytes:
@@ -128,4 +128,5 @@ class OllamaWhole(Whole):
         edit_message(data["message"], kept, before, after)
         _renumber(data["message"].get("tool_calls", []), 0)
         data.pop("logprobs", None)
-        data["done_reason"] = "stop"
+        if not any(kept):
+            data["done_reason"] = "stop"

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from proxy.conversation import Turn
+from proxy.conversation import ELSEWHERE, Turn
 from proxy.dialects import history
 from proxy.dialects.framing import Events, event_data, typed_event
-from proxy.dialects.protocol import CallPart, Failed, Finished, Frame, Framing, Json, Piece, Reply, Text
-from proxy.dialects.responses.request import add_item, is_call, read_call
+from proxy.dialects.protocol import CallPart, Closed, Failed, Finished, Frame, Framing, Json, Piece, Reply, Text
+from proxy.dialects.responses.request import is_call, read_call, read_turn
 from proxy.dialects.whole import Whole, add_usage, count_tokens
 
 _OPENINGS = ("response.created", "response.in_progress", "response.queued")
@@ -44,17 +44,27 @@ class _Item:
     fragments: list[str] = field(default_factory=list)
     index: int | None = None  # in the client's output, once it is there
     done: bool = False  # whether the client has seen it end
+    gap: str = ""  # goes before a message's text, wherever an event says that text
+    spoke: bool = False
 
     def so_far(self) -> Json:
         """The item as it stands, for one that was cut."""
         text = "".join(self.fragments)
         if self.call is not None:
             said: Json = {"input" if "input" in self.item else "arguments": text} if text else {}
-        elif self.item["type"] == "message":
-            said = {"content": _message(text)["content"]}
+        elif self.item.get("type") == "message":
+            said = {"content": _message(self.gap + text)["content"]}
         else:
             said = {"content": [{"type": "reasoning_text", "text": text}]} if text else {}
         return self.item | said | {"status": "completed"}
+
+    def add_gap(self, data: Json) -> None:
+        if data["type"] == "response.output_text.delta" and not self.spoke:
+            data["delta"], self.spoke = self.gap + data["delta"], True
+        elif data["type"].endswith(".done") and not data.get("content_index"):
+            first = data.get("part") or next(iter(data.get("item", {}).get("content") or ()), data)
+            if "text" in first:
+                first["text"] = self.gap + first["text"]
 
 
 class ResponsesStream(Reply):
@@ -68,12 +78,18 @@ class ResponsesStream(Reply):
         self._sequence = -1
         self._final: Json = {}
         self._usage: Json | None = None
+        # A chain has to go on from the reply that was delivered, and the SDK lets no stream change its id.
+        self.splices = not request.get("previous_response_id")
 
     def begin(self) -> Framing:
         self._items: dict[str | int, _Item] = {}  # by id and by index: servers leave out either
         self._calls = 0
         self._ending = "response.completed"
+        self._gap = self._has_text()
         return Events()
+
+    def _has_text(self) -> bool:
+        return any(known.item.get("type") == "message" for known in self._output)
 
     def _find(self, data: Json) -> _Item | None:
         item = data.get("item") or {}
@@ -81,67 +97,88 @@ class ResponsesStream(Reply):
         return next((self._items[key] for key in keys if key in self._items), None)
 
     def read(self, raw: bytes) -> Frame:
-        if (payload := event_data(raw)) in (b"", b"[DONE]"):
-            return Frame(raw, {"type": ""})
+        if not (payload := event_data(raw)):
+            return Frame(raw)
+        if payload == b"[DONE]":
+            return Frame(raw, {}, [Closed()])
         data = orjson.loads(payload)
         kind = data.get("type", "error")  # llama.cpp's error has no type
         if kind in ("error", "response.failed"):
-            return Frame(raw, None, [Failed()])
+            return Frame(raw, data if data.get("response") else None, [Failed()])
         if response := data.get("response"):
             self.id, self.tokens = response.get("id") or self.id, count_tokens(response.get("usage"))
             return Frame(raw, data, [Finished()] if kind in _ENDINGS else [])
-        return Frame(raw, data, self._pieces(kind, data))
-
-    def _pieces(self, kind: str, data: Json) -> list[Piece]:
         known, item = self._find(data), data.get("item")
         if item and (known is None or kind == "response.output_item.added"):
-            known = _Item(item, self._calls if is_call(item) else None)
-            keys = (item.get("id"), item.get("call_id"), data.get("output_index"))
-            self._items |= {key: known for key in keys if key is not None}
-            if known.call is not None:
-                self._calls += 1
-                call = read_call(item)
-                known.fragments += [call.arguments] if call.arguments else []
-                return [CallPart(known.call, call.name, call.arguments, call.id)]
+            return self._add(raw, data, item)
+        return Frame(raw, data, self._pieces(kind, data, known), known)
+
+    def _add(self, raw: bytes, data: Json, item: Json) -> Frame:
+        known = _Item(item, self._calls if is_call(item) else None)
+        keys = (item.get("id"), item.get("call_id"), data.get("output_index"))
+        self._items |= {key: known for key in keys if key is not None}
+        if known.call is None:
+            return Frame(raw, data, [], known)
+        self._calls += 1
+        call = read_call(item)
+        # Until it is done, an item such as a shell call has an empty form in place of its arguments.
+        arguments = "" if item.get("status") == "in_progress" else call.arguments
+        known.fragments += [arguments] if arguments else []
+        return Frame(raw, data, [CallPart(known.call, call.name, arguments, call.id)], known)
+
+    def _pieces(self, kind: str, data: Json, known: _Item | None) -> list[Piece]:
         if known is None or known.call is None:
             if kind not in _PROSE:
                 return []
             if known:
                 known.fragments.append(data["delta"])
             return [Text(data["delta"], _PROSE[kind])]
+        more = history.written(data["delta"]) if kind in _ARGUMENTS else ""
         # Some servers give the arguments only once the item is done.
-        more = (
-            data["delta"] if kind in _ARGUMENTS else read_call(item).arguments if item and not known.fragments else ""
-        )
+        if data.get("item") and not known.fragments:
+            more = read_call(data["item"]).arguments
         known.fragments += [more] if more else []
         return [CallPart(known.call, arguments=more)]
 
     def write(self, frame: Frame, dropped: Container[int]) -> bytes:
-        data = frame.data
-        if data is None:
+        if frame.data is None:
             return frame.raw
-        if data["type"] in _OPENINGS:
-            again = self.editing and self._opening is not None
-            self._opening = self._opening or data["response"]
-            return b"" if again else self._pass(frame, data)
-        if data["type"] in _ENDINGS and self.editing:
-            self._ending, self._final = data["type"], data["response"]
-            self._usage = add_usage(self._usage, self._final.get("usage"))
-        if (known := self._find(data)) is None:
-            return b"" if self.editing and data["type"] in ("", *_ENDINGS) else self._pass(frame, data)
+        data, known = frame.data, frame.about
+        if known is None:
+            return self._write_stage(frame, data)
         if known.call is not None and known.call in dropped:
             return b""
         if known.index is None:
             known.index = len(self._output)
             self._output.append(known)
+            if self._gap and known.item.get("type") == "message":
+                known.gap, self._gap = "\n\n", False
+        if known.gap:
+            known.add_gap(data)
         if data["type"] == "response.output_item.done":
             known.item, known.done = data["item"], True
         return self._pass(frame, data | {"output_index": known.index} if self.editing else data)
 
+    def _write_stage(self, frame: Frame, data: Json) -> bytes:
+        """An event about the whole response. In an edited reply it must not list a dropped call."""
+        kind, again = data.get("type"), self._opening is not None
+        if kind in _OPENINGS and not again:
+            self._opening = data["response"] | {}
+        if not self.editing:
+            return self._pass(frame, data)
+        if kind in _ENDINGS:
+            self._ending, self._final = kind, data["response"]
+            self._usage = add_usage(self._usage, self._final.get("usage"))
+        if kind is None or kind in _ENDINGS or (kind in _OPENINGS and again):
+            return b""
+        if "response" in data:
+            data["response"] |= {"output": [known.item for known in self._output if known.done]}
+        return self._pass(frame, data)
+
     def _pass(self, frame: Frame, data: Json) -> bytes:
         if self.editing:
             return self._event(data.pop("type"), **data)
-        self._sequence = data.get("sequence_number", self._sequence)
+        self._sequence = data.get("sequence_number") or max(self._sequence, 0)
         return frame.raw
 
     def _event(self, kind: str, /, **fields: object) -> bytes:
@@ -164,10 +201,12 @@ class ResponsesStream(Reply):
 
     def say(self, paragraph: str, choice: int = 0) -> bytes:
         out = self._open() + self.pause()
-        text = "\n\n" + paragraph if any(known.item["type"] == "message" for known in self._output) else paragraph
+        text = "\n\n" + paragraph if self._has_text() else paragraph
         item, index = _message(text), len(self._output)
         self._output.append(_Item(item, None, index=index, done=True))
-        self._ending, part = "response.completed", item["content"][0]
+        self._gap, part = True, item["content"][0]
+        if all(known.call is None for known in self._output):  # otherwise the last call may have been cut short
+            self._ending = "response.completed"
         at = {"item_id": item["id"], "output_index": index, "content_index": 0}
         empty = item | {"status": "in_progress", "content": []}
         out += self._event("response.output_item.added", output_index=index, item=empty)
@@ -180,8 +219,7 @@ class ResponsesStream(Reply):
     def close(self) -> bytes:
         out, blank = self._open() + self.pause(), _blank(self.request)
         response = blank | (self._opening or {}) | self._final
-        if self._opening and not self.request.get("previous_response_id"):
-            response["id"] = self._opening["id"]  # but a chain has to go on from the reply that was delivered
+        response["id"] = (self._opening or {}).get("id", response["id"])
         if self._ending == "response.completed":
             response |= {"status": "completed", "incomplete_details": None}
         response |= {"output": [known.item for known in self._output], "usage": self._usage or blank["usage"]}
@@ -205,10 +243,7 @@ class ResponsesStream(Reply):
 
 class ResponsesWhole(Whole):
     def turns(self, data: Json) -> list[Turn]:
-        turn = Turn("", [])
-        for item in data["output"]:
-            add_item(turn, item)
-        return [turn]
+        return [read_turn([(ELSEWHERE, item) for item in data["output"]])]
 
     def blank(self) -> Json:
         return _blank(self.request)
@@ -224,4 +259,6 @@ class ResponsesWhole(Whole):
         if after:
             items.append(_message("\n\n" + after if any(item["type"] == "message" for item in items) else after))
         data.pop("output_text", None)
-        data |= {"output": items, "status": "completed", "incomplete_details": None}
+        data["output"] = items
+        if not any(kept):
+            data |= {"status": "completed", "incomplete_details": None}

@@ -25,42 +25,51 @@ def read_call(item: Json) -> Call:
 
 
 def read(body: Json) -> Conversation:
-    conversation = Conversation(system=text_of(body.get("instructions")))
-    events = conversation.events
-    turn: Turn | None = None  # the one that further items of the model's would join
+    conversation = Conversation()
+    events, system = conversation.events, [text_of(body.get("instructions"))]
+    said: list[tuple[int, Json]] = []  # the model's items since the last result or prompt
     waiting: dict[str, Step] = {}
+
+    def end_turn() -> None:
+        if said:
+            events.append(turn := read_turn(said))
+            for step in turn.steps:
+                waiting[step.call.id] = step
+            said.clear()
+
     for at, item in enumerate(_items(body)):
         kind, role = item.get("type") or "message", item.get("role")
         if kind.endswith("_output"):
-            turn, call_id, result = None, item.get("call_id"), text_of(item.get("output"))
+            end_turn()
+            call_id, result = item.get("call_id"), text_of(item.get("output"))
             if step := waiting.pop(call_id, None) if call_id else None:
                 step.result, step.result_at = result, (at, WHOLE)
             elif call_id:
                 conversation.loose_results[call_id] = result
         elif role == "user":
-            turn = None
+            end_turn()
             events.append(Prompt(history.parts_of(item["content"]), at))
         elif role == "assistant" or kind == "reasoning" or is_call(item):
-            if turn is None:
-                events.append(turn := Turn("", [], at=at))
-            if step := add_item(turn, item, at):
-                waiting[step.call.id] = step
-        elif role and not events:
-            conversation.system += text_of(item.get("content"))
+            said.append((at, item))
+        elif role and not events and not said:
+            system.append(text_of(item.get("content")))
+    end_turn()
+    conversation.system = "".join(system)
     return conversation
 
 
-def add_item(turn: Turn, item: Json, at: int = ELSEWHERE) -> Step | None:
-    """Add one of the model's items to its turn. Returns the new step, if it was a call."""
-    turn.end = at + 1
-    if is_call(item):
-        turn.steps.append(step := Step(read_call(item), (at, WHOLE)))
-        return step
-    if item.get("type") == "reasoning":
-        turn.reasoning += text_of(item.get("content") or item.get("summary"))
-    elif text := text_of(item.get("content")):
-        turn.text = f"{turn.text}\n\n{text}" if turn.text else text
-    return None
+def read_turn(items: list[tuple[int, Json]]) -> Turn:
+    """From the model's items, each with its index in the request."""
+    texts, steps, thoughts = [], [], []
+    for at, item in items:
+        if is_call(item):
+            steps.append(Step(read_call(item), (at, WHOLE)))
+        elif item.get("type") == "reasoning":
+            thoughts.append(text_of(item.get("content") or item.get("summary")))
+        elif text := text_of(item.get("content")):
+            texts.append(text)
+    at, last = (items[0][0], items[-1][0]) if items else (ELSEWHERE, ELSEWHERE)
+    return Turn("\n\n".join(texts), steps, "".join(thoughts), at, last + 1)
 
 
 def edit(body: Json, edits: Edits) -> Json:
