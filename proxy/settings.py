@@ -1,5 +1,6 @@
 """Settings: flags, over `LOOPBREAK_*` variables, over YAML, over defaults. `config.example.yaml` explains each."""
 
+import re
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,6 +22,13 @@ def _is_store(url: str) -> str:
 def _has_no_query(url: str) -> str:
     if "?" in url or "#" in url:
         raise ValueError("leave out the part from ? or # on")
+    return url
+
+
+def _is_webhook(url: str) -> str:
+    # Unlike an upstream's URL, it may have a query, where many services put their key.
+    if not re.fullmatch(r"https?://[^\s/?#:]\S*", url):
+        raise ValueError("write a URL such as https://example.com/hook")
     return url
 
 
@@ -76,7 +84,7 @@ class Settings(BaseSettings, Section):
 
     incident_log: File = None
     capture_dir: File = None
-    webhook: Annotated[Url | None, Off] = Field(default=None, repr=False)
+    webhook: Annotated[Annotated[str, AfterValidator(_is_webhook)] | None, Off] = Field(default=None, repr=False)
     admin_token: Annotated[str | None, Off] = Field(default=None, repr=False)
     memory: Annotated[str, AfterValidator(_is_store)] = Field(default="local", repr=False)
     limits: Limits = Limits()
