@@ -119,6 +119,7 @@ SESSION_HEADERS = (
     "thread_id",
     "x-session-id",
     "x-opencode-session-id",
+    "x-claude-code-agent-id",
     "x-claude-code-session-id",
     "x-deepseek-harness-session-id",
     "x-litellm-session-id",
@@ -126,7 +127,8 @@ SESSION_HEADERS = (
     "session_id",
     "x-session-affinity",
 )
-PARENT_SESSION_HEADERS = ("x-parent-session-id", "x-codex-parent-thread-id")
+# Claude Code's session id names the parent only where a sub-agent sends its own id beside it.
+PARENT_SESSION_HEADERS = ("x-parent-session-id", "x-codex-parent-thread-id", "x-claude-code-session-id")
 
 # User agents whose idle timer ignores an empty delta. They get a space of reasoning as the heartbeat.
 NEEDS_LOUD_HEARTBEAT = ("deepseek-harness/",)

@@ -70,6 +70,7 @@ async def _prepare(route: Route, raw: bytes, body: Json, conversation: Conversat
 
 def _caller(route: Route, body: Json) -> Caller:
     client = route.client
+    session, parent = _first(client, harnesses.SESSION_HEADERS), _first(client, harnesses.PARENT_SESSION_HEADERS)
     return Caller(
         scope=digest(
             client.header("authorization"), client.header("x-api-key"), client.header("api-key"), route.profile
@@ -78,8 +79,8 @@ def _caller(route: Route, body: Json) -> Caller:
         model=one_line(str(body.get("model") or ""), 200),
         harness=one_line(client.header("user-agent").partition(" (")[0], 60) or "unnamed client",
         profile=route.profile,
-        session=_first(client, harnesses.SESSION_HEADERS),
-        parent_session=_first(client, harnesses.PARENT_SESSION_HEADERS),
+        session=session,
+        parent_session="" if parent == session else parent,
     )
 
 
