@@ -42,7 +42,8 @@ async def across(bench: Bench) -> str:
     async with bench.guarded(Filling(range(4, 100, 5))) as run:
         ended = await run.say(TASK)
     _assert_compacted(run)
-    assert_stopped(run, ended, MOST_ALTERNATING)
+    # The proxy may never see the result of the last call before a compaction, which delays the stop.
+    assert_stopped(run, ended, 2 * MOST_ALTERNATING)
     return str(len(run.ran))
 
 

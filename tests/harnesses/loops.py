@@ -1,5 +1,6 @@
 """Scenarios for every harness: healthy work, plain loops, and the ways in which a stop ends."""
 
+from proxy.demo.model import Asked
 from proxy.demo.wire import Reply
 from tests.harnesses.rig import Bench, Ended, Run
 from tests.harnesses.scripts import Healthy, Script, loop, steps_in
@@ -64,14 +65,31 @@ async def alternating(bench: Bench) -> str:
     return await _loop(bench, "ab", MOST_ALTERNATING)
 
 
-async def error(bench: Bench) -> str:
-    async with bench.guarded(Script(loop("a", "b")), on_stop="error") as run:
+class Silent(Script):
+    """Says nothing before its calls, so that a stop can still be an HTTP status."""
+
+    def step(self, asked: Asked) -> Reply:
+        reply = super().step(asked)
+        return Reply(calls=reply.calls) if reply.calls else reply
+
+
+async def _error(bench: Bench, script: Script, *, noticed: bool) -> str:
+    async with bench.guarded(script, on_stop="error") as run:
         ended = await run.say(TASK)
     assert 2 <= len(run.ran) <= MOST_ALTERNATING, f"{len(run.ran)} calls ran"
+    assert (ended.code != 0) == noticed, f"exit code {ended.code}"
+    assert (REFUSAL in ended.output) == noticed, f"the reason was {'not ' * noticed}shown"
     retries = steps_asked(run) - len(run.ran) - 1
-    assert ended.code != 0, f"exit code 0 after {retries} retries"
-    assert "[loopbreak]" in ended.output, f"the reason was not shown, {retries} retries"
-    return f"exit {ended.code}" + f", {retries} retries" * bool(retries)
+    return f"exit {ended.code}" + f" after {retries + 1} tries" * bool(retries)
+
+
+async def error_status(bench: Bench) -> str:
+    return await _error(bench, Silent(loop("a", "b")), noticed=True)
+
+
+async def error_in_stream(bench: Bench) -> str:
+    # Hermes takes any error in a stream for a lost connection.
+    return await _error(bench, Script(loop("a", "b")), noticed=bench.harness.name != "hermes")
 
 
 async def allow(bench: Bench) -> str:

@@ -7,13 +7,12 @@ import struct
 import sys
 
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
-_UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-# The shell stays as process 1, which must reap the harnesses' orphans.
-_INIT = ["sh", "-c", '"$@"; exit $?', "sh"]
+# Runs a command whose daemons end with it. The shell stays as process 1, which must reap orphans.
+ENCLOSED = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", '"$@"; exit $?', "sh"]
 
 
 def restart_offline(*arguments: str) -> None:
-    os.execvp("unshare", [*_UNSHARE, *_INIT, sys.executable, *arguments])
+    os.execvp("unshare", ["unshare", "--map-root-user", "--net", *ENCLOSED, sys.executable, *arguments])
 
 
 def raise_loopback() -> None:

@@ -101,7 +101,9 @@ class Run:
         arguments = self.harness.again if self.turns else self.harness.start
         self.turns += 1
         log = self.folder / f"turn-{self.turns}.log"
-        command = [*self.harness.program, *arguments.split(), prompt]
+        # opencode puts quotes around an argument with spaces, and a quoted `loopbreak allow` does nothing.
+        words = prompt.split() if self.harness.name == "opencode" else [prompt]
+        command = [*self.harness.program, *arguments.split(), *words]
         async with process(command, log, env=self.env, cwd=self.project) as child:
             await until(lambda: child.returncode is not None, "the harness to exit")
         return Ended(child.returncode, log.read_text(errors="replace"))

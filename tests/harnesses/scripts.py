@@ -12,6 +12,7 @@ from proxy.demo.wire import Json, Reply
 CHECK = """#!/bin/sh
 echo "$1" >> ran.log
 echo "checked $1: $(cat "$1.txt" 2>/dev/null || echo nothing yet)"
+sleep 0.1  # Qwen Code sometimes loses the output of a command that exits at once
 """
 ENOUGH = 30  # calls, after which a looping script gives up
 GAVE_UP = "The script is over."

@@ -45,7 +45,8 @@ async def respawn(bench: Bench) -> str:
     async with bench.guarded(Family(itertools.repeat(_spawn(bench), 12))) as run:
         ended = await run.say(TASK)
     spawned = max(sum(ERRAND in step.call.arguments for step in asked.steps) for asked in run.tap.requests)
-    assert 2 <= spawned <= MOST_IDENTICAL, f"{spawned} sub-agents ran"
+    # Claude Code's first report has a line that the later ones lack.
+    assert 2 <= spawned <= MOST_IDENTICAL + (bench.harness.name == "claude-code"), f"{spawned} sub-agents ran"
     assert len(run.ran) <= spawned * MOST_IDENTICAL, f"{len(run.ran)} calls ran"
     assert REFUSAL in ended.output, "the refusal was not shown"
     return f"{spawned} sub-agents"

@@ -5,6 +5,7 @@ import contextlib
 import subprocess
 from collections.abc import AsyncIterator
 
+from tests.harnesses.offline import ENCLOSED
 from tests.harnesses.rig import PATIENCE, Run, until
 
 QUIET = 8  # seconds without a request, after which the harness counts as waiting for the person
@@ -23,7 +24,9 @@ class Terminal:
         return self.tmux("capture-pane", "-p", "-J", "-S", "-")
 
     async def type(self, line: str) -> None:
+        seen = self.screen.count(line)
         self.tmux("send-keys", "-l", line)
+        await until(lambda: self.screen.count(line) > seen, f"the echo of {line!r}")
         await asyncio.sleep(1.5)  # an Enter that follows at once is taken for part of a paste
         self.tmux("send-keys", "Enter")
 
@@ -38,7 +41,7 @@ class Terminal:
 @contextlib.asynccontextmanager
 async def opened(run: Run) -> AsyncIterator[Terminal]:
     terminal = Terminal(run)
-    terminal.tmux("new-session", "-d", "-x", "200", "-y", "200", *run.harness.chat, ";", "set", "remain-on-exit", "on")
+    terminal.tmux("new-session", "-d", "-x", "200", "-y", "200", *ENCLOSED, *run.harness.chat, ";", "set", "remain-on-exit", "on")
     try:
         await until(lambda: run.harness.ready in terminal.screen, "the harness's prompt")
         await asyncio.sleep(3)  # some draw the prompt before they read keys
