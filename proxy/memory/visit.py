@@ -87,8 +87,8 @@ class Visit:
             card.state = "open"
         if before is None or (before.action, before.heard) != (action, tally.heard):
             return True
-        gap = abs(tally.age - before.age)
-        return gap > (_ADJACENT if pattern.isdisjoint(before.pattern) else _NEAR)
+        ended = action == "recovered" or pattern.isdisjoint(before.pattern)
+        return abs(tally.age - before.age) > (_ADJACENT if ended else _NEAR)
 
     def recovering(self) -> int:
         """Note a recovery. Returns how many came before it, of which a retry is none."""
