@@ -2,6 +2,7 @@
 
 noise, calls, results   what a call and its result are, without what changes by itself
 prints                  both together, cached
+said, variation         what a user message means, and whether a call is the next item of a batch
 trail                   what each step brought: the definition of progress
 rules/                  when there has been too little of it, and which calls would continue the loop
 """

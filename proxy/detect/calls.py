@@ -86,6 +86,7 @@ _PAGING = re.compile(
     r"([0-9]++)(?![/:]|-[0-9]{2}-)",
 )
 _DELAY_KEY = re.compile(r"wait|yield|duration|delay|block", re.IGNORECASE)
+_LIMIT_KEY = re.compile(r"timeout|wait|yield|duration|max_|explanation|justification|reason", re.IGNORECASE)
 _INPUT_KEYS = _set("command cmd chars input keystrokes")
 
 
@@ -191,7 +192,7 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
         effect = next((one for one in (Effect.CHANGES, Effect.RUNS) if one in effects), Effect.LOOKS)
         silent = effects == {Effect.CHANGES}
         family, shell = f"{name} {program}", True
-        core = {key: text for key, text in core.items() if isinstance(fields[key], str | list)}
+        core = {key: text for key, text in core.items() if not _LIMIT_KEY.search(key)}
     elif effect is Effect.RUNS and ("pattern" in fields or "query" in fields) and "sql" not in verbs:
         effect = Effect.CHANGES if _effect_of(tuple(w.lower() for w in words[:1])) is Effect.CHANGES else Effect.LOOKS
     if effect is Effect.CHANGES and path and not _WHOLE_KEYS.isdisjoint(fields):

@@ -67,7 +67,9 @@ def _read(call: Call, raw: str | None, lens: Lens) -> Print:
     if raw is None or raw.startswith(CLEARED_RESULTS):
         return Print(called, None, False, called.pauses)
     result = read_result(clip(raw), called, lens[1])
-    waits = called.pauses or result.running or (called.listens and not result.ended and not result.failed)
+    # Waiting for a job that does not exist is no wait.
+    pauses = called.pauses and (called.shell or not result.absent)
+    waits = pauses or result.running or (called.listens and not result.ended and not result.failed)
     return Print(called, result, result.failed, waits)
 
 

@@ -44,6 +44,7 @@ _DONE = re.compile(r"succe|\bok\b|\bdone\b|\btrue\b|no output|empty|\bsent\b|wri
 _SUCCEEDED = re.compile(r"successfully|has been (?:updated|edited)|edit applied")
 _RUNNING = re.compile(
     r"\b(?:running|pending|queued|(?:in_)?progress|processing|building|starting|waiting|provisioning|deploying"
+    r"|[a-z]{0,9}creating|initiali[sz]ing|(?:down|up)?loading|installing|compiling|syncing|busy"
     r"|not (?:yet|ready|finished|done)|no new output|eta)\b|~ (?:remaining|left)"
 )
 _STATUS = re.compile(r"status|state|phase|still |process running|no new output|\[running")

@@ -11,6 +11,8 @@ from proxy.detect.noise import clip
 from proxy.policy import Policy
 
 _MOST_REPEATS = 1000
+# In a longer task, "every 5 seconds" more often describes the program to be written.
+_BRIEF = 600
 _NUMBERS = {"three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9, "ten": 10}
 _NUMBERS |= {"eleven": 11, "twelve": 12, "dozen": 12, "thirteen": 13, "fourteen": 14, "fifteen": 15, "sixteen": 16}
 _NUMBERS |= {"seventeen": 17, "eighteen": 18, "nineteen": 19}
@@ -27,7 +29,8 @@ _REPEATING = re.compile(
 # "It failed 20 times" and "never call it 20 times" ask for nothing.
 _NOT_ASKED = re.compile(r"\b(?:not|never|don't|only|[a-z]{2,20}(?<!e)ed|ran|fails|is|was|are|takes)\b")
 _WATCH = re.compile(
-    r"\b(?:poll|retry|monitor|watch|wait|keep (?:check|poll|retry|press|click|refresh|ping)ing)\b[^.\n]{0,80}?\buntil\b"
+    r"\b(?:poll|retry|monitor|watch|wait|roll|scroll|press|keep (?:check|poll|retry|press|click|refresh|ping)ing)"
+    r"\b[^.\n]{0,80}?\buntil\b"
     r"|\b(?:every|each) (?:[0-9]{1,4}|few|couple of) ?(?:s|secs?|seconds|mins?|minutes)\b"
 )
 _STEP_COUNTER = re.compile(r"\b(?:step|round|turn|iteration):? [0-9]{1,6}", re.IGNORECASE)
@@ -75,4 +78,4 @@ def _asked(text: str) -> tuple[int, bool]:
         if repeats and not _NOT_ASKED.search(" ".join(clause.split()[:4])):
             most = max(most, _NUMBERS.get(found[1]) or int(found[1]))
     # One more, for a trial run.
-    return min(most + 1, _MOST_REPEATS) if most else 0, _WATCH.search(text) is not None
+    return min(most + 1, _MOST_REPEATS) if most else 0, len(text) <= _BRIEF and bool(_WATCH.search(text))

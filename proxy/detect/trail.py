@@ -124,7 +124,7 @@ class Trail:
             return kind, None
         if self._grants and self.lets(at):
             return Kind.NEUTRAL, like
-        waits = this.waits or any(p.call.pauses for p in self.prints[max(0, at - 3) : at])
+        waits = this.waits or any(p.waits and p.call.pauses for p in self.prints[max(0, at - 3) : at])
         return Kind.WAITED if waits and kind is not Kind.FRUITLESS else kind, like
 
     @cached_property
@@ -145,6 +145,10 @@ class Trail:
             recounted = result.failed and last.key != result.key and self.prints[like].call.key == call.key
             if recounted and advances([other for _, other in same[-6:]] + [result], waits):
                 return Kind.MOVED, None
+            # A list may be one of flags, which leave a command's gist the same.
+            respelt = not call.idle and not result.failed and all(self.prints[i].call.key != call.key for i, _ in same)
+            if respelt and call.shell and Variation(call, self.prints[first:at], self._texts).listed():
+                return Kind.ITEM, None
             if like == twins[-1][0] and len(same) + 3 <= len(twins) and self._watches(twins, result):
                 return Kind.WAITED, like
             return Kind.NEUTRAL if len(same) <= self.free else Kind.REPEATED, like

@@ -55,9 +55,9 @@ class Variation:
             return False
         if self.counts and (not result.failed or self.in_range):
             return True
-        return self._listed() or (self.swaps and len(self._kin) > _ESTABLISHED and not result.failed)
+        return self.listed() or (self.swaps and len(self._kin) > _ESTABLISHED and not result.failed)
 
-    def _listed(self) -> bool:
+    def listed(self) -> bool:
         """Whether one message or result names both this item and the one before it."""
         words = sorted(self._added | self._dropped, key=len, reverse=True)
         if not self._added or len(words) > 12 or len(words[0]) < 2:

@@ -62,6 +62,7 @@ LOOPS = {
     ),
     "shuffled lines": (each(lambda n: sh("ls -f", "\n".join(random.Random(n).sample(HITS, 6)))), "repeat", 5),
     "finished job": (each(lambda n: did("job_output", "Process exited with code 0", job=4)), "repeat", 5),
+    "missing job": (each(lambda n: did("wait_agent", "Error: agent not found", agent="a1")), "repeat", 5),
     "reminders between": (
         each(lambda n: [sh("ls", "a"), *[user(f"Mind the task: {prose(n)}.")] * (n % 3 == 2)]),
         "repeat",

@@ -77,6 +77,10 @@ WORK = {
     "a batch by id": each(lambda n: did("archive", '{"ok": true}', id=hexid(n))),
     "a batch with a long receipt": each(lambda n: did("enrol", "Success. " + source("terms"), who=prose(n, 2 + n % 2))),
     "a batch in another language": each(lambda n: did("anlegen", "Erledigt", text=note(n, 2 + n % 3))),
+    "one command on many hosts": each(lambda n: did("ssh", "", command="systemctl restart web", host=n)),
+    "listed flags": [LIST, *each(lambda name: sh(f"bin/features --{name}", "ok"), NAMES)],
+    "a pod that is starting": each(lambda n: sh("kubectl get pod web", f"web 0/1 ContainerCreating {n * 7}s")),
+    "patches": each(lambda n: did("apply_patch", "Success. Updated a.py", input=f"*** Update a.py\n+{note(n)}")),
     "a grid": each(lambda n: did("paint", "ok", x=n % 5, y=n // 5)),
     "a range with the same answer": each(lambda n: did("get_ticket", '{"state": "open"}', number=n)),
     "a range that is not there": [

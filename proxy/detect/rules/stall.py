@@ -13,6 +13,7 @@ from proxy.detect.trail import NEW, STALE, VARIED, Kind, Trail
 _WEIGHTS = {Kind.REPEATED: 1.25, Kind.FRUITLESS: 0.75, Kind.GUESSED: 0.4, Kind.LEARNED: -1.5, Kind.ITEM: -3}
 # Looking at something a second time is common in good work. A third time is not.
 _SECOND_LOOK = 0.6
+# The same call in another spelling was at least an attempt to differ.
 _RESPELT = 1.0
 # A step that failed cannot have been a silent success.
 _FAILED = 1.0
