@@ -1,4 +1,4 @@
-"""What we tell the model, and the client never sees. `bench/` measures these wordings on a real model."""
+"""What we tell the model, and the client never sees. docs/recovery.md says how the wordings measured."""
 
 SALVAGE = (
     "[loopbreak] This call was not run, and no more tools can be used. "
@@ -8,14 +8,12 @@ RUNAWAY = "[loopbreak] Your reply was cut off, as it kept repeating itself. Give
 
 
 def nudge(reason: str, attempt: int) -> str:
-    """The result of a refused call, when the model is asked again. Attempts count from 1."""
-    again = " You have been told this once already." if attempt > 1 else ""
-    return (
-        f"[loopbreak] This call was not run. {reason}{again} Do not make it again, and change nothing that you were "
-        "not asked to change. Look somewhere else, or tell the user what you found and what is in the way."
-    )
+    """The result of a refused call, when the model is asked again. Every attempt gets the same words."""
+    # A small model ignores "do not repeat it", and takes "find another way" as leave to use any tool it has.
+    ask = "Before your next step, write one sentence on what the result means for the task."
+    return f"[loopbreak] Not run. {reason} {ask}"
 
 
 def collapsed(times: int) -> str:
-    """Added to the one result that a healed history keeps."""
+    """Added to the one result that a healed history keeps. It stays there for good, so it gives no orders."""
     return f"[loopbreak] This call was made {times} times with the same result. The repeats are left out."
