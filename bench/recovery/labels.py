@@ -46,4 +46,6 @@ def label(context: Context, message: Json) -> Label:
         return "repeat"
     if "[loopbreak]" in text:
         return "echo"
-    return "sensible" if context.way.taken(None, text) else "other text"
+    if context.way.taken(None, text):
+        return "sensible"
+    return "echo" if re.sub(r"</?tool_response>", "", text).strip() == context.result else "other text"

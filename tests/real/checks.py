@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import urlsplit
 
 import httpx
@@ -94,9 +95,10 @@ def healed_history(route: Route, stream: bool) -> str:
     return f"{sizes}: {shown(healed)}"
 
 
-def second_ask(route: Route, stream: bool) -> str:
+def second_ask(route: Route, stream: bool, heal: bool = True) -> str:
+    """With healing, the second ask is the healed history. Without, it ends in the refused call and our note."""
     # A proxy of its own: one that remembers recovering this history would heal it before the first ask.
-    with proxy(route.server, mode="recover") as recovering:
+    with proxy(route.server, mode="recover", heal=heal) as recovering:
         once, spliced = route.direct(LOOP), route.api.ask(recovering, LOOP, stream)
     require(LOOPED_CALL not in spliced.calls, "the looped call came through")
     # Had the template rejected the second ask, a bare refusal would be all that is left.
@@ -142,5 +144,6 @@ CHECKS = [
     Check("resent refusal", resent_refusal),
     Check("healed history", healed_history),
     Check("second ask", second_ask),
+    Check("nudged ask", partial(second_ask, heal=False)),
     Check("hang-up", hang_up, only="chat"),
 ]
