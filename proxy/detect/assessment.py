@@ -71,7 +71,7 @@ class Assessment:
             return 1.0
         if self._policy.detector == "off":
             return 0.0
-        recent = self._trail.prints[-_RECENT:]
+        recent = [this for this in self._trail.prints[-_RECENT:] if not self._trail.permits(this.call)]
         steps = [(this.call.gist, this.result.same) for this in recent if this.result]
         sour = max(len(steps) - len(set(steps)), sum(this.failed for this in recent)) / _RECENT
         stalled = stall.weigh(self._trail)[0] / LIMITS[self._policy.sensitivity].stall
