@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query
 from fastapi.security import HTTPBearer
+from pydantic import BeforeValidator
 
 from proxy import __version__
 from proxy.server import upstream
@@ -17,6 +18,8 @@ from proxy.watch.transcripts import Transcripts, strip
 _MOST = 500
 Limit = Annotated[int, Query(ge=0, le=_MOST)]
 Name = Annotated[str, Path(description="Our id, or the harness's session id.")]
+# The plus of an incident's time arrives as a space if the time is pasted into a URL.
+Time = Annotated[datetime, BeforeValidator(lambda text: text.replace(" 00:00", "Z") if "T" in text else text)]
 
 
 def _problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
@@ -68,7 +71,7 @@ def routes(services: Services) -> APIRouter:
             summary.strip = marks
         return schema.Conversations(conversations=summaries, total=total)
 
-    @router.get("/conversations/{id:path}", responses=_problems(404))
+    @router.get("/conversations/{id:path}", responses=_problems(404), response_model_exclude_unset=True)
     async def get_conversation(id: Name) -> schema.Detail:
         """For a session id, the conversation with the latest request."""
         (entry,) = await find(id, 1)
@@ -104,7 +107,7 @@ def routes(services: Services) -> APIRouter:
     async def list_incidents(
         limit: Limit = 100,
         conversation: Annotated[str | None, Query(description="Our id, or the harness's session id.")] = None,
-        since: Annotated[datetime | None, Query(description="Only later ones. Without a zone it is UTC.")] = None,
+        since: Annotated[Time | None, Query(description="Only later ones. Without a zone it is UTC.")] = None,
     ) -> schema.Incidents:
         """The latest first, from memory and from the end of the log."""
         found = await archive.latest()

@@ -2,11 +2,9 @@
 
 import asyncio
 from collections.abc import Hashable, Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
-
-from pydantic import ValidationError
 
 from proxy.server.services import Services
 from proxy.settings import MB
@@ -63,6 +61,7 @@ class Archive:
 def _file(line: bytes) -> Filed | None:
     try:
         incident = Incident.model_validate_json(line)
-    except ValidationError:  # torn, or not ours
+        time = datetime.fromisoformat(incident.time).astimezone(UTC)
+    except (ValueError, OverflowError):  # torn, or not ours
         return None
-    return Filed(incident.time, (incident.conversation, incident.session), line)
+    return Filed(time, (incident.conversation, incident.session), line)

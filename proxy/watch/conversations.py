@@ -20,8 +20,8 @@ from proxy.watch.schema import Finding, Status, Summary
 _BATCH = 50
 _LIVE_SECONDS = 15 * 60
 _SUSPECT = 0.5
-# A verdict that stopped nothing still marks its conversation for this many turns.
-_FRESH_TURNS = 3
+# A verdict that stopped nothing still marks its conversation for this many turns. The judge speaks less often.
+_FRESH_TURNS, _JUDGED_TURNS = 3, 20
 _RANKS = {status: rank for rank, status in enumerate(get_args(Status))}
 
 
@@ -64,8 +64,8 @@ class Entry:
             return "allowed"
         reply = card.reply and records.unpack(card.reply)
         working = card.busy or (self.live and isinstance(reply, Turn) and bool(reply.steps))
-        fresh = flag and flag.heard == card.heard and card.age - flag.age < _FRESH_TURNS
-        if flag and fresh and flag.age >= self.orders.allowed_at:
+        turns = _JUDGED_TURNS if flag and flag.action == "flagged" else _FRESH_TURNS
+        if flag and flag.heard == card.heard and flag.age >= max(card.age - turns + 1, self.orders.allowed_at):
             return "suspect" if flag.action in ("recovered", "dropped") else "looping"
         if not working:
             return "idle"

@@ -34,10 +34,13 @@ def _change(flag: Flag, policy: Policy) -> tuple[dict[str, Any], str] | None:
         return {"runaway": False}, "No reply is cut for repeating itself."
     if flag.rule == "turns":
         return {"detector": "plain"}, "Only exact repeats of a call are stopped."
+    if flag.rule == "judge":
+        return {"judge": "off"}, "The judge does not read this model's conversations."
     if flag.rule == "wait":
         return {"max_waits": 10 * policy.max_waits}, "Allows ten times as many waits."
     if not flag.tools or not flag.pattern:  # an order, and no rule's verdict
         return None
     # A list replaces the one under it, so it must name the tools that are exempt already.
     tools = list(dict.fromkeys([*policy.exempt_tools, *map(glob.escape, flag.tools)]))
-    return {"exempt_tools": tools}, "Exempts every call of these tools, whatever its arguments."
+    gentler = " To only give it more runs, raise max_repeats." if flag.rule == "repeat" else ""
+    return {"exempt_tools": tools}, f"Exempts every call of the tool, whatever its arguments.{gentler}"

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from proxy.skim import Line
 
@@ -57,7 +57,7 @@ class Incident(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     format: int
-    time: AwareDatetime
+    time: str = Field(json_schema_extra={"format": "date-time"})  # as written, so that it equals the webhook's
     conversation: str
     session: str | None = None
     parent_session: str | None = None

@@ -101,8 +101,7 @@ function draw() {
   const alarming = known.conversations.conversations.filter(needsLook).length;
   document.title = alarming ? `(${alarming}) loopbreak` : "loopbreak";
   document.body.dataset.screen = known[tab].total || named ? (named ? "detail" : "list") : `no-${tab}`;
-  setText($("upstream"), `${known.proxy.upstream} · mode ${known.proxy.mode}`);
-  $("upstream").dataset.tone = troubles.polling ? "stopped" : "working";
+  setText($("upstream"), `Upstream ${known.proxy.upstream} · mode ${known.proxy.mode}`);
   for (const name of ["conversations", "incidents"]) {
     $(`tab-${name}`).ariaCurrent = name === tab ? "page" : null;
     setText($(`tab-${name}`).lastChild, known[name].total ? known[name].total.toLocaleString() : "");
@@ -125,7 +124,8 @@ function drawList(tab, id) {
 
 function searched(one) {
   const { task, model, harness, id, conversation, session, profile, status, action, rule, verdict } = one;
-  return [task, model, harness, id, conversation, session, profile, status, action, rule, verdict?.rule].join(" ").toLowerCase();
+  const names = [task, model, harness, id, conversation, session, profile];
+  return [...names, status, action, rule, verdict?.rule].join(" ").toLowerCase();
 }
 
 function showMore(shown) {

@@ -13,8 +13,9 @@ document.getElementById("detail").append(head, body, foot);
 let shown = null;
 
 function show(key, heads, parts, foots = []) {
-  // Like a terminal, it follows new steps unless the reader has scrolled up.
-  const follows = key !== shown || body.scrollHeight - body.scrollTop - body.clientHeight < 24;
+  // Like a terminal, it follows new steps unless the reader has scrolled up or opened a line.
+  const atEnd = body.scrollHeight - body.scrollTop - body.clientHeight < 24;
+  const follows = key !== shown || (atEnd && !body.querySelector("[open]"));
   const height = body.scrollHeight;
   sync(head, heads);
   sync(body, parts);
@@ -29,20 +30,13 @@ export function showNothing(tab, text) {
 
 export function showConversation(one, order) {
   const flagged = one.status === "stopped" || one.status === "looping" || (one.status === "suspect" && one.doubt >= 1);
-  const buttons = (id, canStop, canAllow, mode) =>
-    el(
-      "div.buttons",
-      {},
-      button("Allow", "Let the flagged pattern go on in this conversation", canAllow, () => order(id, "allow")),
-      button("Stop", mode === "observe" ? "Observe mode changes no reply" : STOP, canStop, () => order(id, "stop")),
-    );
   const canStop = one.status !== "stopped" && !["observe", "off"].includes(one.mode);
   show(
     one.id,
     [
       ["back", back, "conversations"],
       ["title", title, one.task || `Conversation ${one.id}`, one.status],
-      ["buttons", buttons, one.id, canStop, flagged, one.mode],
+      ["buttons", buttons, order, one.id, canStop, flagged, one.mode],
       [
         "facts",
         facts,
@@ -95,6 +89,15 @@ function facts(values) {
   return el("dl.facts", {}, given.map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value))));
 }
 
+function buttons(order, id, canStop, canAllow, mode) {
+  return el(
+    "div.buttons",
+    {},
+    button("Allow", "Let the flagged pattern go on in this conversation", canAllow, () => order(id, "allow")),
+    button("Stop", mode === "observe" ? "Observe mode changes no reply" : STOP, canStop, () => order(id, "stop")),
+  );
+}
+
 function button(label, about, enabled, click) {
   return el(`button.${label.toLowerCase()}`, { title: about, disabled: !enabled, click }, label);
 }
@@ -108,10 +111,10 @@ function allowed(yaml) {
     target.textContent = "Copied";
   };
   return el(
-    "section.allowed",
-    {},
+    "details.allowed",
+    { open: true },
     el(
-      "p",
+      "summary",
       {},
       el("b", {}, "Allowed in this conversation. "),
       "An agent that has halted goes on at its next request.",

@@ -17,8 +17,8 @@ export function stepParts(conversation) {
     return line.kind === "step" ? [key, step, line, families.get(line.step)] : [key, message, line];
   });
   if (verdict && verdict.turn >= (lines[0]?.at ?? 0)) {
-    const incident = conversation.incidents.find((one) => one.rule === verdict.rule);
-    const after = lines.findIndex((line) => line.at > verdict.turn || (line.at === verdict.turn && isEnding(line)));
+    const incident = conversation.incidents.find((one) => one.rule === verdict.rule && one.reason === verdict.reason);
+    const after = lines.findIndex((line) => follows(line, verdict));
     const at = after < 0 ? lines.length : after;
     // The verdict says all that its own refusal does.
     const replaced = lines[at]?.kind === "refusal" && lines[at].at === verdict.turn ? 1 : 0;
@@ -32,8 +32,10 @@ export function stepParts(conversation) {
   ];
 }
 
-function isEnding(line) {
-  return line.kind === "refusal" || line.kind === "answer";
+// A rule gives its verdict before the reply of that turn goes out. An order or the judge comes after it.
+function follows(line, verdict) {
+  const early = !["ordered", "flagged"].includes(verdict.action) && !["person", "harness"].includes(line.kind);
+  return line.at > verdict.turn || (line.at === verdict.turn && early);
 }
 
 // Steps that repeat one another share the number of the first, and a colour.
