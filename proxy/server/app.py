@@ -1,4 +1,4 @@
-"""The ASGI application: our own routes go to FastAPI, and all else to the relay."""
+"""The ASGI application: our own routes go to the watchers, and all else to the relay."""
 
 import re
 
@@ -29,7 +29,7 @@ class App:
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()
         self.services = Services(self._settings)
-        self._own = admin.routes(self.services)
+        self._own = admin.Admin(self.services)
         if self._source:
             self.services.spawn(reload.follow(self.services, self._source))
         await send({"type": "lifespan.startup.complete"})

@@ -5,14 +5,9 @@ the token nor send one. A peer's address counts for nothing: behind a reverse pr
 """
 
 import hmac
-from collections.abc import Awaitable, Callable
 
-from fastapi.responses import JSONResponse
+from proxy.server.client import Client, Message, Send
 
-from proxy.server.client import Message, Receive, Scope, Send
-from proxy.server.services import Services
-
-API = "/_loopbreak/api"
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "
     b"form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
@@ -28,25 +23,15 @@ _HEADERS = [
 ]
 
 
-class Access:
-    """Stands before the routes, so that none under the API, known or unknown, can answer without the token."""
+def is_signed(client: Client, token: str | None) -> bool:
+    scheme, _, given = client.header("authorization").encode("latin-1").partition(b" ")
+    return bool(token and scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), token.encode()))
 
-    def __init__(self, app: Callable[[Scope, Receive, Send], Awaitable[None]], services: Services) -> None:
-        self._app, self._services = app, services
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def secured(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message["headers"], *_HEADERS]
-            await send(message)
+def secured(send: Send) -> Send:
+    async def with_headers(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            message["headers"] = [*message["headers"], *_HEADERS]
+        await send(message)
 
-        if f"{scope['path']}/".startswith(f"{API}/") and not self._signed(scope):
-            detail = "Send the admin token as `Authorization: Bearer TOKEN`."
-            await JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, secured)
-        else:
-            await self._app(scope, receive, secured)
-
-    def _signed(self, scope: Scope) -> bool:
-        token = self._services.settings.admin_token
-        scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-        return bool(token and scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), token.encode()))
+    return with_headers

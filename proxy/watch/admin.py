@@ -1,55 +1,72 @@
-"""Our own routes, under `/_loopbreak/`. Those here show nobody's text, and need no token."""
+"""Our own routes, under `/_loopbreak/`. Only the API shows anybody's text, so the rest needs no token."""
 
+import asyncio
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from fastapi import FastAPI, HTTPException, Response
-from fastapi.responses import RedirectResponse
+import orjson
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from proxy import __version__
+from proxy.server.client import Client, Headers, Receive, Scope, Send
 from proxy.server.services import Services
-from proxy.watch import api
-from proxy.watch.access import API, Access
+from proxy.watch import access
 
+Asgi = Callable[[Scope, Receive, Send], Awaitable[None]]
+_JSON = "application/json"
 # Not from `mimetypes`: on Windows it may call a script plain text, which a browser then refuses to run.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
 
-def routes(services: Services) -> Access:
-    app = FastAPI(
-        title="loopbreak",
-        version=__version__,
-        openapi_url=f"{API}/openapi.json",
-        docs_url=None,  # these pages load their scripts from the internet
-        redoc_url=None,
-        redirect_slashes=False,
-        generate_unique_id_function=lambda route: route.name,
-    )
-    app.include_router(api.routes(services), prefix=API)
-    files = {
-        path.name: (path.read_bytes(), _TYPES[path.suffix])
-        for path in Path(__file__).with_name("dashboard").iterdir()
-        if path.suffix in _TYPES
-    }
+class Admin:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._api: Asgi | None = None
+        self._loading = asyncio.Lock()
+        self._files = {
+            "" if path.stem == "index" else path.name: (f"{_TYPES[path.suffix]}; charset=utf-8", path.read_bytes())
+            for path in Path(__file__).with_name("dashboard").iterdir()
+            if path.suffix in _TYPES
+        }
 
-    @app.head("/_loopbreak/health", include_in_schema=False)
-    @app.get("/_loopbreak/health")
-    async def health() -> dict[str, str]:
-        return {"status": "ok", "version": __version__}
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        send = access.secured(send)
+        client, name = Client(scope, receive, send), scope["path"].removeprefix("/_loopbreak/")
+        if name.partition("/")[0] == "api":
+            if access.is_signed(client, self._services.settings.admin_token):
+                await (self._api or await self._load_api())(scope, receive, send)
+            else:
+                detail = "Send the admin token as `Authorization: Bearer TOKEN`."
+                await _problem(client, 401, detail, [(b"www-authenticate", b"Bearer")])
+        elif client.method not in ("GET", "HEAD"):
+            await _problem(client, 405, "Method Not Allowed", [(b"allow", b"GET, HEAD")])
+        elif scope["path"] == "/_loopbreak":
+            # Relative, like every URL in the page, so that a reverse proxy may mount us anywhere.
+            await client.answer(307, [(b"location", b"_loopbreak/")], b"")
+        elif page := self._page(name):
+            await client.answer(200, [(b"content-type", page[0].encode())], page[1])
+        else:
+            await _problem(client, 404, "Not Found", [])
 
-    @app.get("/_loopbreak/metrics", include_in_schema=False)
-    async def metrics() -> Response:
-        return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    def _page(self, name: str) -> tuple[str, bytes] | None:
+        if name == "health":
+            return _JSON, orjson.dumps({"status": "ok", "version": __version__})
+        if name == "metrics":
+            return CONTENT_TYPE_LATEST, generate_latest(self._services.metrics.registry)
+        return self._files.get(name)
 
-    @app.get("/_loopbreak", include_in_schema=False)
-    async def entrance() -> Response:
-        # Relative, like every URL in the page, so that a reverse proxy may mount us anywhere.
-        return RedirectResponse("_loopbreak/")
+    async def _load_api(self) -> Asgi:
+        """On first use, and in a thread: FastAPI would add a third to the time that the proxy takes to start."""
 
-    @app.get("/_loopbreak/{name:path}", include_in_schema=False)
-    async def dashboard(name: str) -> Response:
-        if not (file := files.get(name or "index.html")):
-            raise HTTPException(404)
-        return Response(file[0], media_type=file[1])
+        def load() -> Asgi:
+            from proxy.watch import api
 
-    return Access(app, services)
+            return api.application(self._services)
+
+        async with self._loading:
+            self._api = self._api or await asyncio.to_thread(load)
+            return self._api
+
+
+async def _problem(client: Client, status: int, detail: str, headers: Headers) -> None:
+    await client.answer(status, [(b"content-type", _JSON.encode()), *headers], orjson.dumps({"detail": detail}))

@@ -1,9 +1,9 @@
-"""The JSON API, for the dashboard and for programs. `access` has checked the token before a request gets here."""
+"""The JSON API, for the dashboard and for programs. `admin` has checked the token before a request gets here."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Path, Query
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Path, Query
 from fastapi.security import HTTPBearer
 from pydantic import BeforeValidator
 
@@ -15,6 +15,7 @@ from proxy.watch.archive import Archive
 from proxy.watch.conversations import Entry
 from proxy.watch.transcripts import Transcripts, strip
 
+_PREFIX = "/_loopbreak/api"
 _MOST = 500
 Limit = Annotated[int, Query(ge=0, le=_MOST)]
 Name = Annotated[str, Path(description="Our id, or the harness's session id.")]
@@ -26,7 +27,21 @@ def _problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": schema.Problem} for status in statuses}
 
 
-def routes(services: Services) -> APIRouter:
+def application(services: Services) -> FastAPI:
+    app = FastAPI(
+        title="loopbreak",
+        version=__version__,
+        openapi_url=f"{_PREFIX}/openapi.json",
+        docs_url=None,  # these pages load their scripts from the internet
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.include_router(_routes(services), prefix=_PREFIX)
+    return app
+
+
+def _routes(services: Services) -> APIRouter:
     # The dependency only puts the token into the OpenAPI document.
     router = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))], responses=_problems(401))
     store, archive, transcripts = services.store, Archive(services), Transcripts(services)
