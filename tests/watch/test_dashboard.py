@@ -68,6 +68,19 @@ async def test_signing_in_on_a_phone_after_a_restart(page, watched):
     await expect(page.get_by_role("alert")).to_be_empty()
 
 
+async def test_an_opening_that_all_steps_share_is_left_out_and_the_filter_narrows(page, watched):
+    names = ["cart", "orders", "users", "export", "spec"]
+    rig = await watched(lambda asked: Reply(calls=[("read", {"path": names[len(asked.steps)]})]))
+    await rig.agent(prompt="Another task.").ask()
+    await rig.agent().work(lambda name, given: f"<returncode>0</returncode> <output> {given['path']} is fine", limit=5)
+    await visit(page, rig)
+
+    shown = [f"\u2026{name} is fine" for name in names[:4]]
+    await expect(page.locator(".step .result")).to_have_text([*shown, "no result yet"])
+    await page.get_by_label("Filter").fill("ANOTHER mock")
+    await expect(page.locator(".row b")).to_have_text(["Another task."])
+
+
 class OtherSite(Model):
     async def handle(self, request):
         return web.Response(text="<p>Another site", content_type="text/html")

@@ -95,7 +95,10 @@ function askForToken() {
 
 function draw() {
   const notices = [troubles.polling, troubles.ordering, known.proxy?.settings_problem];
-  sync($("notices"), notices.map((text) => text && [text, () => el("p.notice", {}, text)]));
+  sync(
+    $("notices"),
+    notices.map((text) => text && [text, () => el("p.notice", {}, text)]),
+  );
   if (!known.proxy) return;
   const { tab, id, named } = place();
   const alarming = known.conversations.conversations.filter(needsLook).length;

@@ -86,7 +86,11 @@ function title(text, status) {
 
 function facts(values) {
   const given = Object.entries(values).filter(([, value]) => value);
-  return el("dl.facts", {}, given.map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value))));
+  return el(
+    "dl.facts",
+    {},
+    given.map(([name, value]) => el("div", {}, el("dt", {}, name), el("dd", {}, value))),
+  );
 }
 
 function buttons(order, id, canStop, canAllow, mode) {

@@ -41,7 +41,9 @@ export function sync(parent, parts) {
 }
 
 function counterpart(focused, old, node) {
-  return old === focused ? node : node.querySelectorAll(FOCUSABLE)[[...old.querySelectorAll(FOCUSABLE)].indexOf(focused)];
+  return old === focused
+    ? node
+    : node.querySelectorAll(FOCUSABLE)[[...old.querySelectorAll(FOCUSABLE)].indexOf(focused)];
 }
 
 export function setText(node, text) {

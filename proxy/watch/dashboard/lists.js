@@ -21,12 +21,22 @@ export function strip(letters) {
   const marks = [...(letters ?? "")];
   const count = (letter) => marks.filter((mark) => mark === letter).length;
   const label = `${count("n")} new and ${count("r")} repeated in the latest steps`;
-  return el("span.strip", { role: "img", "aria-label": label, title: label }, marks.map((mark) => el(`i.${mark}`)));
+  return el(
+    "span.strip",
+    { role: "img", "aria-label": label, title: label },
+    marks.map((mark) => el(`i.${mark}`)),
+  );
 }
 
 export function conversationRows(conversations, chosen, now) {
   const group = (one) => (needsLook(one) ? "Needs a look" : one.live ? "Live" : "Earlier");
-  return grouped(conversations, group, (one) => [one.id, conversationRow, one, one.id === chosen, ago(one.updated, now)]);
+  return grouped(conversations, group, (one) => [
+    one.id,
+    conversationRow,
+    one,
+    one.id === chosen,
+    ago(one.updated, now),
+  ]);
 }
 
 export function incidentRows(incidents, chosen, now) {
@@ -46,7 +56,11 @@ function grouped(items, groupOf, part) {
 }
 
 function row(path, chosen, ...lines) {
-  return el("a.row", { href: `#/${path}`, "aria-current": chosen && "true" }, lines.map((line) => el("div", {}, line)));
+  return el(
+    "a.row",
+    { href: `#/${path}`, "aria-current": chosen && "true" },
+    lines.map((line) => el("div", {}, line)),
+  );
 }
 
 function conversationRow(one, chosen, when) {

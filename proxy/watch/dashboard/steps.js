@@ -1,7 +1,7 @@
 // A conversation as one line a step, with the verdict at the point where it was given.
 
 import { el } from "./dom.js";
-import { ACTIONS, brief, briefArguments, fullArguments, tone } from "./words.js";
+import { ACTIONS, brief, briefArguments, fullArguments, tone, withoutOpening } from "./words.js";
 
 const HUES = 6;
 const SPEAKERS = { person: "Person", harness: "Harness", answer: "Model", refusal: "loopbreak" };
@@ -9,12 +9,13 @@ const SPEAKERS = { person: "Person", harness: "Harness", answer: "Model", refusa
 export function stepParts(conversation) {
   const { lines, verdict } = conversation;
   const families = familiesOf(lines);
+  const briefly = briefer(lines.filter((line) => line.kind === "step"));
   const seen = new Map();
   const parts = lines.map((line) => {
     const place = `${line.kind} ${line.at}`;
     seen.set(place, (seen.get(place) ?? 0) + 1);
     const key = `${conversation.id} ${place} ${seen.get(place)}`;
-    return line.kind === "step" ? [key, step, line, families.get(line.step)] : [key, message, line];
+    return line.kind === "step" ? [key, step, line, briefly(line), families.get(line.step)] : [key, message, line];
   });
   if (verdict && verdict.turn >= (lines[0]?.at ?? 0)) {
     const incident = conversation.incidents.find((one) => one.rule === verdict.rule && one.reason === verdict.reason);
@@ -30,6 +31,19 @@ export function stepParts(conversation) {
     ...parts,
     conversation.busy && ["busy", () => el("p.aside.busy", {}, "The model is replying")],
   ];
+}
+
+function briefer(steps) {
+  const briefs = new Map(
+    steps.map((line) => [line, [briefArguments(line.arguments), line.result && brief(line.result)]]),
+  );
+  const [call, result] = [0, 1].map((at) =>
+    withoutOpening([...briefs.values()].map((pair) => pair[at]).filter(Boolean)),
+  );
+  return (line) => {
+    const [called, returned] = briefs.get(line);
+    return { call: call(called), result: returned && result(returned) };
+  };
 }
 
 // A rule gives its verdict before the reply of that turn goes out. An order or the judge comes after it.
@@ -53,7 +67,7 @@ export function aside(text) {
   return el("p.aside", {}, text);
 }
 
-function step(line, family) {
+function step(line, short, family) {
   const repeats = family && family.first !== line.step;
   const mark = repeats ? `= ${family.first}` : line.new ? "new" : "";
   const about = repeats ? `Like step ${family.first}` : line.new ? "Brought something new" : null;
@@ -66,25 +80,29 @@ function step(line, family) {
       el("span.number", {}, line.step),
       el("span.mark", { title: about }, mark),
       el("span.intent", {}, brief(line.text)),
-      callOf(line.tool, line.arguments),
-      resultOf(line.result),
+      callOf(line.tool, short.call),
+      resultOf(short.result),
     ),
     whole({ Intent: line.text, [line.tool || "Call"]: fullArguments(line.arguments), Result: line.result }),
   );
 }
 
 function callOf(name, text) {
-  return el("code.call", {}, el("i", {}, brief(name)), " ", briefArguments(text));
+  return el("code.call", {}, el("i", {}, brief(name)), " ", text);
 }
 
 function resultOf(result) {
-  const text = result && brief(result);
-  return text ? el("code.result", {}, text) : el("span.result.none", {}, result == null ? "no result yet" : "no output");
+  if (result) return el("code.result", {}, result);
+  return el("span.result.none", {}, result === null ? "no result yet" : "no output");
 }
 
 function whole(texts) {
   const given = Object.entries(texts).filter(([, text]) => text);
-  return el("dl", {}, given.flatMap(([name, text]) => [el("dt", {}, name), el("dd", {}, el("pre", {}, text))]));
+  return el(
+    "dl",
+    {},
+    given.flatMap(([name, text]) => [el("dt", {}, name), el("dd", {}, el("pre", {}, text))]),
+  );
 }
 
 function message(line) {
@@ -97,9 +115,10 @@ function message(line) {
 }
 
 export function finding(verdict, incident) {
-  const refused = (incident?.refused ?? []).map((call) => el("li", {}, callOf(call.name, call.arguments)));
+  const called = (call) => callOf(call.name, briefArguments(call.arguments));
+  const refused = (incident?.refused ?? []).map((call) => el("li", {}, called(call)));
   const calls = tallied(incident?.calls ?? []).map(([call, times]) =>
-    el("li.pair", {}, el("span.times", {}, `${times}×`), callOf(call.name, call.arguments), resultOf(call.result ?? "")),
+    el("li.pair", {}, el("span.times", {}, `${times}×`), called(call), resultOf(call.result ?? "")),
   );
   const ran = ["observed", "flagged"].includes(verdict.action);
   return el(

@@ -50,6 +50,29 @@ export function briefArguments(text) {
   return brief(pairs ? pairs.map(([key, value], at) => (at ? `${key}=` : "") + plain(value)).join(" ") : text);
 }
 
+const FITS = 32;
+
+// Harnesses wrap each result alike, and models begin each command with the same `cd`. In a line that has no room for
+// all, such an opening would hide what differs. Returns a function that leaves out the one that most of `texts` share.
+export function withoutOpening(texts) {
+  const sorted = [...new Set(texts)].sort();
+  const most = Math.max(4, Math.ceil(sorted.length * 0.7));
+  let opening = "";
+  for (let at = 0; at + most <= sorted.length; at++) {
+    const [first, last] = [sorted[at], sorted[at + most - 1]];
+    let length = 0;
+    while (length < first.length && first[length] === last[length]) length++;
+    const shared = first.slice(0, length).match(/^.*[ >'"=:]/)?.[0] ?? "";
+    if (shared.length > opening.length) opening = shared;
+  }
+  const shortens = (text) => opening.length >= 12 && text.length > Math.max(FITS, opening.length);
+  return (text) => (shortens(text) && text.startsWith(opening) ? `…${text.slice(opening.length)}` : text);
+}
+
 export function fullArguments(text) {
-  return fields(text)?.map(([key, value]) => `${key}: ${plain(value, 2)}`).join("\n") || text;
+  return (
+    fields(text)
+      ?.map(([key, value]) => `${key}: ${plain(value, 2)}`)
+      .join("\n") || text
+  );
 }
