@@ -30,8 +30,6 @@ class Store:
 
     async def peek(self, *keys: str) -> list[bytes | None]:
         """Read as an onlooker, so that an open dashboard keeps nothing from being forgotten."""
-        if self.shared:
-            return await self.get(*keys)
         self._trim()
         return [entry[1] if (entry := self._entries.get(key)) else None for key in keys]
 
