@@ -33,6 +33,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--profile", metavar="NAME", default="", help="use this profile's settings")
     replay.add_argument("files", metavar="FILE", nargs="*", help="JSON or JSONL, gzipped or not (default: stdin)")
     replay.add_argument("--json", action="store_true", help="print one line of JSON for each conversation")
+    replay.add_argument("--judge", action="store_true", help="also ask the judge that the settings name")
     demo.add_argument("--watch", action="store_true", help="keep agents running, for the dashboard")
     return parser
 
@@ -72,4 +73,5 @@ def _run(options: argparse.Namespace) -> int:
         return check(settings, options.model, options.profile)
     from proxy.replay.report import replay
 
-    return replay(options.files or ["-"], settings, options.model, options.profile, as_json=options.json)
+    files = options.files or ["-"]
+    return replay(files, settings, options.model, options.profile, as_json=options.json, judging=options.judge)

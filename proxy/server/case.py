@@ -11,8 +11,10 @@ from proxy.detect.verdict import Verdict
 from proxy.dialects.protocol import Json
 from proxy.memory import records
 from proxy.memory.visit import Visit
+from proxy.policy import Judge
 from proxy.server.route import Route
 from proxy.watch import incidents
+from proxy.watch.judge import Hearing
 
 # A conversation is listed this long after its request, so that the work is not in the first token's way.
 _ANNOUNCE_SECONDS = 0.05
@@ -39,6 +41,15 @@ class Case:
             self._announce()
             with self.harmless():
                 self.visit.left(self.reply.tokens)
+            # Only now, so that a judge on the upstream itself does not get the model's slot ahead of this request.
+            if (judge := self.guard.policy.judge) and self.guard.active and not self.visit.aside:
+                self.route.services.spawn(self._hear(judge))
+
+    async def _hear(self, judge: Judge) -> None:
+        try:
+            await Hearing(self.route.services, self.route.settings, self.visit, judge).hold(lambda: self.body)
+        except Exception as error:
+            self.route.services.reporter.failed_open("judge", error)
 
     @contextlib.contextmanager
     def harmless(self) -> Iterator[None]:

@@ -8,11 +8,8 @@ import pytest
 from proxy.demo.wire import Reply
 from proxy.memory import records
 from proxy.watch import incidents, orders
+from tests.support.judging import exploring
 from tests.support.rig import CAT, looping, until
-
-
-def exploring(asked):
-    return Reply(calls=[("bash", {"command": f"cat part{len(asked.steps)}.txt"})])
 
 
 @pytest.fixture

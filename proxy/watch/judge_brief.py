@@ -1,0 +1,103 @@
+"""When the judge is due, and what it is shown. No I/O here, so the proxy and `replay` ask at the same steps."""
+
+from dataclasses import dataclass
+
+from proxy import prompts, skim
+from proxy.breaker import wording
+from proxy.breaker.guard import Guard, Orders
+from proxy.conversation import Event, Prompt, Step, Turn
+from proxy.detect.verdict import Verdict
+from proxy.policy import Judge
+from proxy.skim import Line
+from proxy.text import quoted
+
+RULE = "judge"
+_FEWEST_STEPS = 5  # to show, and between two asks that doubt brings on
+_MOST_STEPS = 24
+_MOST_LINES = 36
+_DOUBT = 0.5
+
+
+@dataclass
+class Docket:
+    """The judge's dealings with one conversation."""
+
+    steps: int = 0  # how many there were when it was last asked
+    asked: int = 0
+    allowed: bool = False  # kept here too, as a compaction can erase the command
+    reason: str = ""  # why it is a loop, if that is the latest answer
+    age: int = 0  # the conversation's, when that answer came
+    heard: int = 0
+
+
+@dataclass
+class Brief:
+    text: str
+    steps: list[Step]
+    first: int  # the numbers of the first and last step
+    last: int
+
+    def verdict(self, reason: str) -> Verdict:
+        """`reason` is a model's text about untrusted text, and may end up in a refusal."""
+        said = f": {quoted(reason, 300)}" if reason.strip() else ""
+        found = f"A second model read steps {self.first} to {self.last} and sees a loop{said}."
+        return Verdict(RULE, found, tuple(self.steps), pattern=frozenset({RULE}))
+
+
+def overruled(orders: Orders) -> bool:
+    """Any allow silences the judge, which cannot tell the allowed pattern from another."""
+    return bool(orders.allowed) or orders.allowed_at >= 0
+
+
+def is_allowed(guard: Guard) -> bool:
+    said = (prompts.command_of(prompt, guard.policy) for prompt in guard.state.commands)
+    return bool(guard.allowed) or overruled(guard.orders) or "allow" in said
+
+
+def due(guard: Guard, judge: Judge, docket: Docket) -> Brief | None:
+    """What to show the judge, if it is time to ask."""
+    steps = guard.state.tally.lifetime
+    since, fewest = abs(steps - docket.steps), min(judge.every, _FEWEST_STEPS)  # a history can be rewound
+    if not guard.active or docket.allowed or docket.asked >= judge.budget or since < fewest:
+        return None
+    # At 1 the rules are in no doubt: they refuse the next repeat themselves.
+    if since < judge.every and not _DOUBT <= guard.assessment.doubt < 1:
+        return None
+    brief = _brief(guard)
+    return brief if brief and len(brief.steps) >= fewest else None
+
+
+def _brief(guard: Guard) -> Brief | None:
+    policy, events = guard.policy, _latest(guard.state.events)
+    steps = [step for event in events if isinstance(event, Turn) for step in event.steps]
+    lines = skim.lines(events, policy, guard.state.tally.lifetime - len(steps))
+    lines = [line for line in lines if line.kind != "step" or not policy.exempts(line.tool)][-_MOST_LINES:]
+    if not (numbers := [line.step for line in lines if line.step is not None]):
+        return None
+    earlier = guard.state.events[: -len(events)]
+    spoken = (e for e in reversed(earlier) if isinstance(e, Prompt) and not prompts.is_hidden(e, policy))
+    task = [f"person: {quoted(prompts.own_text(prompt), 300)}"] if (prompt := next(spoken, None)) else []
+    shown = [step for step in steps if not policy.exempts(step.call.name)][-len(numbers) :]
+    return Brief("\n".join([*task, *map(_line, lines)]), shown, numbers[0], numbers[-1])
+
+
+def _latest(events: list[Event]) -> list[Event]:
+    """Never from before a refusal: that loop has been dealt with."""
+    start, steps = len(events), 0
+    while start and steps < _MOST_STEPS and len(events) - start < 2 * _MOST_LINES:
+        if isinstance(event := events[start - 1], Turn):
+            if wording.refusal_in(event):
+                break
+            steps += len(event.steps)
+        start -= 1
+    return events[start:]
+
+
+def _line(line: Line) -> str:
+    """Whatever a model or a tool wrote is quoted, so it can neither start a line nor close the transcript."""
+    if line.kind != "step":
+        return f"{line.kind}: {quoted(line.text, 200)}"
+    intent = f"says {quoted(line.text, 60)}, " if line.text else ""
+    result = "" if line.result is None else f" -> {quoted(line.result, 100) if line.result.strip() else 'nothing'}"
+    repeat = f" (repeats {line.like})" if line.like else ""
+    return f"{line.step}. {intent}{quoted(f'{line.tool[:40]} {line.arguments[:1000]}', 140)}{result}{repeat}"

@@ -1,0 +1,21 @@
+"""A scripted judge, and an agent whose calls differ enough that no rule stops it."""
+
+import json
+
+from proxy.demo.wire import Reply
+
+
+def verdict(word, reason="It keeps searching for the same setting."):
+    return lambda asked: Reply(json.dumps({"reason": reason, "verdict": word}))
+
+
+def exploring(asked):
+    return Reply(calls=[("bash", {"command": f"cat part{len(asked.steps)}.txt"})])
+
+
+def contents(name, arguments):
+    return f"the contents that {arguments['command']} shows"
+
+
+def transcript(asked):
+    return asked.body["messages"][-1]["content"]
