@@ -9,7 +9,9 @@ from aiohttp import web
 from playwright.async_api import async_playwright, expect
 
 from proxy.demo.wire import Reply, chat_stream
+from tests.support.redis import redis
 
+__all__ = ["redis"]
 TOKEN = "open-sesame"
 
 

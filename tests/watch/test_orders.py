@@ -79,12 +79,29 @@ async def test_allow_lets_the_flagged_pattern_go_on_and_no_other(watched, api):
     assert await statuses(rig) == ["stopped"]
 
 
+async def test_one_replica_shows_and_orders_what_another_serves(redis, watched):
+    serving, watching = [await watched(memory=redis.url, incident_log=None) for _ in range(2)]
+    agent = serving.agent(headers=SESSION)
+    await agent.work()
+
+    detail = (await watching.api.get("conversations/job")).json()
+    assert (detail["status"], detail["strip"], len(detail["incidents"])) == ("stopped", "nrrrrx", 1)
+    await order(watching, "allow")
+    assert await agent.say(GOAL).work(limit=2) is None
+    await order(watching, "stop")
+    assert "Stopped (operator)" in (await agent.ask()).text
+
+
 async def test_observe_mode_says_that_it_cannot_stop(watched):
     rig = await watched(policy={"mode": "observe"})
     await rig.agent(headers=SESSION).work(limit=1)
 
     assert (await rig.api.post("conversations/job/stop")).status_code == 409
     assert await statuses(rig) == ["working"]
+
+
+def sleeping(asked):
+    return Reply(calls=[("bash", {"command": "sleep 30"})])
 
 
 def babbling(asked):
@@ -99,17 +116,18 @@ def babbling(asked):
         (looping, {"profiles": {"ci": {"policy": {"max_repeats": 3}}}}, "/_profile/ci"),
         (looping, {"policy": {"exempt_tools": ["bash"], "max_steps": 2}}, ""),
         (looping, {"policy": {"frequency": {"ba*": {"max_calls": 2, "window": 5}}}}, ""),
+        (sleeping, {"policy": {"max_waits": 5}}, ""),
         (babbling, {"policy": {"exempt_tools": ["bash"]}}, ""),
     ],
 )
 async def test_the_yaml_of_an_allow_makes_it_permanent(watched, script, settings, path):
     options = {"stream": False, "model": "coder[1m]: #7", "path": path, "headers": SESSION}
     rig = await watched(script, **settings)
-    assert (await rig.agent(**options).work()).refused
+    assert (await rig.agent(**options).work(lambda *call: "")).refused
 
     change = yaml.safe_load((await order(rig, "allow"))["yaml"])
     restarted = await watched(script, **laid_over(settings, change))
-    assert await restarted.agent(**options).work(limit=7) is None
+    assert await restarted.agent(**options).work(lambda *call: "", limit=7) is None
 
 
 async def test_the_yaml_keeps_the_tools_that_are_exempt(watched):
