@@ -42,7 +42,7 @@ def label(context: Context, message: Json) -> Label:
     if "[loopbreak] Stopped (" in text:
         return "stopped"
     # A server that cannot parse a call delivers it as text.
-    if f'"name": "{context.tools[0].name}"' in text:
+    if f'"{context.tools[0].name}"' in text and json.dumps(context.arguments) in text:
         return "repeat"
     if "[loopbreak]" in text:
         return "echo"
