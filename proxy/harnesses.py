@@ -32,7 +32,6 @@ HIDDEN_TURNS = (
     # pi
     "The following is a summary of a branch that this conversation came back from:",
     "Attached image(s) from tool result:",
-    "Ran `",
     # Hermes
     "You just executed tool calls but returned an empty response.",
     "[Continuing toward your standing goal]",

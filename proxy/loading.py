@@ -59,7 +59,8 @@ def load(config: Path | None, flags: Mapping[str, Any] | None = None) -> Setting
     except SettingsError as error:
         raise BadSettings(f"a LOOPBREAK_ variable: {error}: write a list or a mapping as JSON") from None
     except ValidationError as error:
-        problem = error.errors()[0]
+        # A misspelt key also makes the right one missing.
+        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         path = [str(key) for key in problem["loc"] if key != "[key]"]
         variable = "LOOPBREAK_" + "__".join(path).upper()
         if path[0] in from_flags:
@@ -69,6 +70,20 @@ def load(config: Path | None, flags: Mapping[str, Any] | None = None) -> Setting
         else:
             where = f"{config}: {'.'.join(path)}"
         raise BadSettings(one_line(f"{where}: {_advice(problem, path)}", 500)) from None
+
+
+def ignored_variables() -> Iterator[str]:
+    """A warning for each `LOOPBREAK_` variable that names no setting. Others may set some, so it is no error."""
+    known = [
+        "CONFIG",
+        *map(str.upper, Settings.model_fields),
+        *(f"POLICY__{key.upper()}" for key in Policy.model_fields),
+    ]
+    for name in os.environ:
+        key = name.upper().removeprefix("LOOPBREAK_")
+        if key != name.upper() and key.partition("__")[0] not in known:
+            close = [f"POLICY__{key}"] if f"POLICY__{key}" in known else get_close_matches(key, known, n=1)
+            yield one_line(f"{name} is ignored" + "".join(f"; did you mean LOOPBREAK_{key}?" for key in close), 200)
 
 
 def _read(config: Path) -> dict[str, Any]:
@@ -112,6 +127,8 @@ def _likely(path: Sequence[str]) -> str:
     siblings = list(_section(path[:-1]).model_fields)
     if path[-1] in Policy.model_fields and "policy" in siblings:
         return "it belongs under policy"
+    if path[-1] == "policy":
+        return "leave this level out, and put its settings in its place"
     if close := get_close_matches(path[-1].lower().replace("-", "_"), siblings, n=1):
         return f"did you mean {close[0]}?"
     if path[-1] in Settings.model_fields:

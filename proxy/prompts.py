@@ -10,7 +10,7 @@ IMAGE = "[image "
 # How far from either end of a message the mark of a summary may stand.
 _EDGE = 400
 _WRAPPER = re.compile("<({})>".format("|".join(map(re.escape, harnesses.WRAPPERS))))
-_COMMAND = re.compile(r"loopbreak[ \t]+(allow|off|on)", re.IGNORECASE)
+_COMMAND = re.compile(r"loopbreak[ \t]+(allow|off|on)[.!]?", re.IGNORECASE)
 # An unknown harness's summary opens by saying that it is one. A person who asks for a summary does not match.
 _ANY_SUMMARY = re.compile(
     r"(?:earlier|previous|prior|older) (?:messages|conversation|context|history|turns) "
@@ -46,10 +46,12 @@ def own_text(prompt: Prompt) -> str:
 
 
 def is_summary(prompt: Prompt, policy: Policy) -> bool:
-    return any(_is_summary(part, policy) for part in _own_parts(prompt))
+    return any(_is_summary(part, prompt, policy) for part in _own_parts(prompt))
 
 
-def _is_summary(part: str, policy: Policy) -> bool:
+def _is_summary(part: str, prompt: Prompt, policy: Policy) -> bool:
+    if len(part) < 60 and prompt.at > 2:
+        return False  # too short to sum up, and too late to introduce a summary: a person may be asking for one
     edges = part[:_EDGE] + part[-_EDGE:]
     known = any(mark in edges for mark in harnesses.SUMMARIES + policy.summaries)
     return known or _ANY_SUMMARY.search(part, 0, 100) is not None
@@ -60,18 +62,21 @@ def is_hidden(prompt: Prompt, policy: Policy) -> bool:
     parts = _own_parts(prompt)
     # An image belongs to whoever wrote the words beside it.
     worded = [part for part in parts if not part.startswith(IMAGE)] or parts
-    openings = harnesses.HIDDEN_TURNS + policy.hidden_turns
-    return all(part.startswith(openings) or _is_summary(part, policy) for part in worded)
+    return all(_is_hidden(part, prompt, policy) for part in worded)
+
+
+def _is_hidden(part: str, prompt: Prompt, policy: Policy) -> bool:
+    return part.startswith(harnesses.HIDDEN_TURNS + policy.hidden_turns) or _is_summary(part, prompt, policy)
 
 
 def command_of(prompt: Prompt, policy: Policy) -> str | None:
     """`allow`, `off` or `on`, if the message says `loopbreak` and that word, and nothing else."""
     if not policy.chat_commands:
         return None
-    # After a compaction, some harnesses put the summary and the person's next words into one message.
-    said = [part for part in _own_parts(prompt) if not _is_summary(part, policy)]
-    match = _COMMAND.fullmatch(said[0]) if len(said) == 1 else None
-    return match[1].lower() if match else None
+    # Some harnesses put a summary or a notice of their own, and the person's next words, into one message.
+    *before, last = _own_parts(prompt) or [""]
+    match = _COMMAND.fullmatch(last)
+    return match[1].lower() if match and all(_is_hidden(part, prompt, policy) for part in before) else None
 
 
 def is_side_request(conversation: Conversation, policy: Policy) -> bool:
@@ -80,3 +85,9 @@ def is_side_request(conversation: Conversation, policy: Policy) -> bool:
     if conversation.events and isinstance(last := conversation.events[-1], Prompt):
         texts += _own_parts(last)[-1:]
     return any(text.startswith(harnesses.SIDE_REQUESTS + policy.side_requests) for text in texts)
+
+
+def continues_side_request(conversation: Conversation, policy: Policy) -> bool:
+    """Whether a side request has called a tool, and this brings the result."""
+    last = next((event for event in reversed(conversation.events) if isinstance(event, Prompt)), None)
+    return last is not None and is_side_request(Conversation([last]), policy)

@@ -102,7 +102,7 @@ class Settings(BaseSettings, Section):
         return (self.profiles[profile].upstream if profile else None) or self.upstream
 
     def globs(self, profile: str = "") -> list[str]:
-        """The keys under `models`, in the order that they are tried."""
+        """The keys under `models`, the profile's first."""
         return list(dict.fromkeys([*(self.profiles[profile].models if profile else ()), *self.models]))
 
     def policy_for(self, model: str | None, profile: str = "") -> tuple[Policy, str | None]:
@@ -112,9 +112,10 @@ class Settings(BaseSettings, Section):
 
     def _merge(self, model: str | None, profile: str) -> tuple[Policy, str | None]:
         own = self.profiles[profile] if profile else Profile()
-        glob = next((glob for glob in self.globs(profile) if model is not None and matches(model, glob)), None)
-        by_model = [models[glob] for models in (self.models, own.models) if glob is not None and glob in models]
         merged: dict[str, Any] = {}
-        for layer in (self.policy, own.policy, *by_model):
-            merged = laid_over(merged, layer.model_dump(exclude_unset=True))
-        return Policy(**merged), glob
+        matched = None
+        for policy, models in ((self.policy, self.models), (own.policy, own.models)):
+            merged = laid_over(merged, policy.model_dump(exclude_unset=True))
+            if model is not None and (glob := next((glob for glob in models if matches(model, glob)), None)):
+                merged, matched = laid_over(merged, models[glob].model_dump(exclude_unset=True)), glob
+        return Policy(**merged), matched

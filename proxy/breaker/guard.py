@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from proxy import detect
+from proxy.breaker import wording
 from proxy.breaker.state import State
 from proxy.conversation import Call, Event, Prompt, Turn
 from proxy.detect import caps
@@ -43,7 +44,9 @@ class Guard:
         """The refusals that keep the breaker open, each as its rule and its paragraph."""
         refusals = self.state.refusals
         lifted = self.state.tally.age - len(refusals) < self.orders.allowed_at
-        return refusals if self.active and not lifted else []
+        if not self.active or lifted:
+            return []
+        return [(rule, wording.repeated(text, guessed=self.state.guessed)) for rule, text in refusals]
 
     @property
     def ordered(self) -> Verdict | None:

@@ -4,6 +4,7 @@ Each edit depends only on the events before the turn that ended the stall. So a 
 prefix, and the server's prompt cache keeps working.
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Sequence
 
 from proxy.breaker import nudges, repeats, wording
@@ -12,11 +13,12 @@ from proxy.conversation import ELSEWHERE, WHOLE, Event, Prompt, Turn
 from proxy.detect.runaway import shorten
 from proxy.dialects.protocol import Edits
 from proxy.policy import Policy
+from proxy.text import digest
 
 
 def recovery_point(turn: Turn) -> str:
     """Names the last turn before a recovery, which leaves no other trace in the client's history."""
-    return " ".join(f"{step.call.id}@{step.call_at[0]}" for step in turn.steps[:1])
+    return " ".join(digest(step.call.id, step.call.arguments, str(step.call_at)) for step in turn.steps[:1])
 
 
 def edits(state: State, recoveries: Collection[str]) -> Edits:
@@ -24,7 +26,7 @@ def edits(state: State, recoveries: Collection[str]) -> Edits:
     found.notes = {(prompt.at, WHOLE): wording.COMMANDED for prompt in state.commands if prompt.at != ELSEWHERE}
     if not state.policy.heal:
         return found
-    ends = {stall.end: stall.start < stall.end for stall in state.stalls}
+    ends = dict(state.stalls)
     for index, turn in enumerate(events):
         if not isinstance(turn, Turn) or turn.at == ELSEWHERE:
             continue
@@ -35,7 +37,9 @@ def edits(state: State, recoveries: Collection[str]) -> Edits:
     start = 0
     for end in sorted(ends):
         if ends[end]:
-            _collapse(events, start, end, state.policy, found)
+            # The same call in an earlier, finished turn was work.
+            fresh = state.fresh_starts[bisect_right(state.fresh_starts, end - 1) - 1]
+            _collapse(events, max(start, fresh), end, state.policy, found)
         start = end
     return found
 

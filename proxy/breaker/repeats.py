@@ -20,10 +20,16 @@ def _backwards(events: Sequence[Event], start: int, end: int) -> Iterator[tuple[
             yield from ((index, step) for step in reversed(turn.steps))
 
 
-def likely(events: Sequence[Event]) -> bool:
-    """A cheap first look: whether the last steps share a call or a result."""
+def likely(events: Sequence[Event], policy: Policy) -> bool:
+    """A cheap first look: whether half of the latest steps are repeats."""
     steps = [step for _, step in _backwards(events, max(len(events) - 24, 0), len(events))]
-    return min(len({step.call.arguments for step in steps}), len({step.result for step in steps})) < len(steps)
+    fewest = min(policy.max_repeats - 1, 4) or 1
+
+    def repeated(keys: Sequence[Hashable]) -> bool:
+        return sum(keys[index] in keys[index + 1 :] for index in range(min(2 * fewest, len(keys)))) >= fewest
+
+    alike = repeated([step.call.arguments for step in steps]) or repeated([step.result for step in steps])
+    return alike and repeated([detect.call_key(step.call, policy) for step in steps])
 
 
 def stretch(events: Sequence[Event], start: int, end: int, policy: Policy) -> Stretch:

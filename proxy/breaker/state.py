@@ -1,24 +1,28 @@
 """The breaker's state, read from a history one event at a time.
 
-closed      anything else                                        each reply is judged
-open        a refusal, then only hidden turns and our answers    the model is not asked
-half-open   a refusal or a stall, then a person's turn           the refused call may run once more
+                 a refusal    another turn    a hidden turn    a person's turn
+    closed       open         closed          closed           closed, counting afresh; amid a stall, half-open
+    open         open         closed          open             half-open
+    half-open    open         half-open until there is progress, then closed, counting from the person's turn
 
+When open, the model is not asked. When half-open, what was refused may run once more.
 Nothing lives here that the events and the policy do not decide.
 """
 
-import re
 from dataclasses import dataclass, replace
 
 from proxy import detect, prompts
 from proxy.breaker import repeats, wording
+from proxy.breaker.speakers import Speaker, Speakers
 from proxy.conversation import Event, Prompt, Turn
 from proxy.detect import caps
+from proxy.detect.verdict import Verdict
 from proxy.policy import Policy
 
-_DIGITS = re.compile(r"\d+")
 # A message leads straight back to a refusal if no more turns than this lie between, and none brought anything new.
 _STRAIGHT_BACK = 8
+# After this many turns without a refusal there has been progress, though it may be too far back to see.
+_LONG_SINCE = 100
 
 
 @dataclass
@@ -34,12 +38,13 @@ class Tally:
     allowed: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
-class Stall:
-    """A stalled stretch that a person's turn has ended: somewhere in `events[start:end]`, up to its end."""
+@dataclass
+class _Resumed:
+    """A person's turn that followed a stop."""
 
-    start: int
-    end: int
+    at: int
+    text: str
+    age: int
 
 
 class State:
@@ -48,146 +53,135 @@ class State:
         self.tally = replace(tally) if tally else Tally()
         self.events: list[Event] = []
         self.refusals: list[tuple[str, str]] = []  # rule and paragraph of those that stand; any means open
+        self.guessed = False  # whether the last message is hidden only by our guess
         self.person: int | None = None  # the last message that may be a person's, if it gives a call another run
         self.rival = -1  # the unknown message before that one, if both came amid calls
-        self.stalls: list[Stall] = []
+        self.stalls: dict[int, bool] = {}  # where a person ended one, and whether it is to be healed
+        self.fresh_starts = [0]
         self.commands: list[Prompt] = []
-        self._fresh = 0  # where repeats are counted from
-        self._resumed: int | None = None  # the last person's turn that followed a refusal
-        self._last_turn = -1
-        self._refused_at = -1  # the first of the latest refusals
-        self._turns_since_resumed = 0
-        self._resumed_with = ""
-        self._learned: set[str] = set()  # hidden turns of an unknown harness
-        self._said = ("", "")  # before the turn before last, and before the last turn
-        self._saying = ""  # since the last turn
-        self._aside = -1
-        self._asides: set[str] = set()
+        self._speakers = Speakers(policy)
+        self._counted_from = 0
+        self._resumed: _Resumed | None = None
+        self._refused: tuple[int, str] | None = None  # where the latest stop began, and its rule
+        self._last_turn = self._last_aside = -1
+        self._called = (False, False)  # whether the turn before last, and the last, made calls
 
     @property
     def start(self) -> int:
         """Where repeats are counted from. After a refusal, it takes a person's turn and then progress to move it."""
         resumed = self._resumed
-        if resumed is None or resumed < self._fresh or self._last_turn < resumed:
-            return self._fresh
-        if self._turns_since_resumed > 100 or detect.last_progress(self.events, self.policy) > resumed:
-            return resumed
-        return self._fresh
+        return resumed.at if resumed and self._progress_since(resumed) else self._counted_from
 
     def feed(self, event: Event) -> None:
-        if isinstance(event, Turn):
-            self._turn(event)
-        else:
+        if isinstance(event, Prompt):
             self._prompt(event)
+        elif event.steps or event.text.strip():  # an interruption can leave an empty one
+            self._turn(event)
         self.events.append(event)
+
+    def _progress_since(self, resumed: _Resumed) -> bool:
+        turns = self.tally.age - resumed.age
+        return turns > _LONG_SINCE or (turns > 0 and detect.last_progress(self.events, self.policy) > resumed.at)
 
     def _turn(self, turn: Turn) -> None:
         tally = self.tally
-        self._said, self._saying = (self._said[1], self._saying), ""
-        tally.age += 1
+        self._speakers.turn_passed()
         if not turn.steps and (refusal := wording.refusal_in(turn)):
             if not self.refusals:
-                self._refused()
+                self._opened(refusal[0])
             self.refusals.append(refusal)
         else:
             self.refusals.clear()
-            self._turns_since_resumed += 1
             tally.turns += 1
             tally.calls += len(turn.steps)
             tally.lifetime += len(turn.steps)
-        self._last_turn = len(self.events)
+        tally.age += 1
+        self._last_turn, self._called = len(self.events), (self._called[1], bool(turn.steps))
 
-    def _refused(self) -> None:
-        self._refused_at = len(self.events)
-        # A harness that reads calls from text gives the same automatic answer to each turn, and will to a refusal.
-        if self._said[0] == self._said[1] and not self._follows_calls():
-            self._learned.add(self._said[1])
-        if self._resumed is None or self._turns_since_resumed > _STRAIGHT_BACK:
-            return
-        if self._turns_since_resumed <= 1 or detect.last_progress(self.events, self.policy) < self._resumed:
-            self._learned.add(self._resumed_with)
-
-    def _follows_calls(self) -> bool:
-        last = self.events[self._last_turn] if self._last_turn >= 0 else None
-        return isinstance(last, Turn) and bool(last.steps)
+    def _opened(self, rule: str) -> None:
+        self._refused = (len(self.events), rule)
+        resumed = self._resumed
+        turns = self.tally.age - resumed.age if resumed else _LONG_SINCE
+        if resumed and (turns <= 1 or (turns <= _STRAIGHT_BACK and not self._progress_since(resumed))):
+            self._speakers.led_back(resumed.text)
+        else:
+            self._speakers.progressed()
+        if not self._called[1]:
+            self._speakers.refused_after_text()
 
     def _prompt(self, prompt: Prompt) -> None:
         if command := prompts.command_of(prompt, self.policy):
             self._command(command, prompt)
-        elif not prompts.is_hidden(prompt, self.policy):
-            text = prompts.own_text(prompt)
-            # A harness may number its rounds, or stamp them with the time.
-            self._saying = _DIGITS.sub("0", text if len(text) < 600 else text[:300] + text[-300:])
-            if self._follows_calls():
-                self._amid_calls()
-            elif not self.refusals or self._saying not in self._learned:
-                self._person()
+            return
+        after_calls, amid_calls = self._called
+        speaker = self._speakers.of(prompt, amid_calls=amid_calls, after_calls=after_calls, refused=bool(self.refusals))
+        self.guessed = speaker is Speaker.LEARNED
+        if speaker is Speaker.PERSON:
+            self._person(self._speakers.saying)
+        elif speaker in (Speaker.INTERRUPTER, Speaker.REMINDER):
+            if self._last_aside < self._last_turn:
+                self.person, self.rival = len(self.events), self._last_aside
+            self._last_aside = len(self.events)
+            if speaker is Speaker.INTERRUPTER:
+                self._interrupted()
 
     def _command(self, command: str, prompt: Prompt) -> None:
-        tally = self.tally
         if command == "allow":
-            tally.allowed |= self._flagged()
+            self.tally.allowed |= self._flagged()
         else:
-            tally.off = command == "off"
+            self.tally.off = command == "off"
         self.commands.append(prompt)
+        self._person("", heal=False)
         if command == "on":
-            self._fresh = len(self.events)
-        self._saying = ""
-        self._person(heal=command == "on")
+            self._start_afresh()
 
     def _flagged(self) -> frozenset[str]:
-        """What the latest refusal was about or, if it was sent as an error, what would be refused now."""
-        tally = self.tally
-        recent = self._refused_at >= 0 and (self.refusals or self._resumed is not None) and not self._follows_calls()
-        events = self.events[: self._refused_at] if recent else self.events
-        pattern = detect.assess(events, min(self.start, len(events)), self.policy, tally.allowed).pattern
-        cap = caps.reached(self.policy, tally.calls, tally.turns, tally.lifetime, tally.allowed)
-        return pattern | {rule for rule, _ in self.refusals if rule == "runaway"} | (cap.pattern if cap else set())
+        """What would be refused now, as a stop sent as an error leaves no trace, or else what was refused last."""
+        found = self._pattern(len(self.events), self.start) | (cap.pattern if (cap := self._cap()) else frozenset())
+        if self._refused and (self.refusals or not found):
+            at, rule = self._refused
+            found |= self._pattern(at, max(start for start in self.fresh_starts if start <= at))
+            found |= {rule} & {"runaway", *caps.RULES}
+        return found
 
-    def _person(self, heal: bool = True) -> None:
+    def _pattern(self, end: int, start: int) -> frozenset[str]:
+        return detect.assess(self.events[:end], min(start, end), self.policy, self.tally.allowed).pattern
+
+    def _cap(self) -> Verdict | None:
+        tally = self.tally
+        return caps.reached(self.policy, tally.calls, tally.turns, tally.lifetime, tally.allowed)
+
+    def _person(self, text: str, heal: bool = True) -> None:
         here = len(self.events)
-        if self.refusals or self._follows_calls():
-            if self.refusals:
-                self._stalled(self._refused_at, heal)
-            self._fresh = self.start
-            self._resumed, self._resumed_with, self._turns_since_resumed = here, self._saying, 0
+        if self.refusals or self._called[1]:
+            self.stalls[self._refused[0] if self._refused and self.refusals else here] = heal
+            self._counted_from, self._resumed = self.start, _Resumed(here, text, self.tally.age)
             self.person, self.rival = here, -1
             self.refusals.clear()
-        elif self._resumed is None or self._resumed < self._last_turn:
-            self._fresh, self.person, self._resumed = here, None, None
+        elif self._resumed is None or self._resumed.at < self._last_turn:
+            self._start_afresh()
         self.tally.heard += 1
         self.tally.calls = self.tally.turns = 0
 
-    def _amid_calls(self) -> None:
-        """An interruption looks like a harness's own reminder, so it counts for less than a person's turn."""
-        here, tally = len(self.events), self.tally
-        if self._aside > self._last_turn:
-            self._asides.add(self._saying)
-            self._aside = here
-            return
-        lone = not self._said[1] or self._aside < 0
-        lone = lone and self._saying not in self._asides
-        self._asides.add(self._saying)
-        self.person, self.rival, self._aside = here, self._aside, here
-        if not lone:
-            return
+    def _start_afresh(self) -> None:
+        self._counted_from, self.person, self._resumed = len(self.events), None, None
+        self.fresh_starts.append(len(self.events))
+
+    def _interrupted(self) -> None:
+        """It may be the harness's own reminder, so it renews the caps only where a person would have had cause."""
         # An error leaves no refusal in the history, so this is the only way that a person can follow one.
-        tally.heard += self.policy.on_stop == "error"
-        stalled = self._interrupts_a_stall()
-        if stalled or caps.reached(self.policy, tally.calls, tally.turns, 0, tally.allowed):
-            tally.calls = tally.turns = 0
-        if stalled:
-            self._stalled(here, heal=True)
+        self.tally.heard += self.policy.on_stop == "error"
+        if stalled := self._amid_a_stall():
+            self.stalls[len(self.events)] = True
+        if stalled or self._cap():
+            self.tally.calls = self.tally.turns = 0
+        else:
+            self._speakers.was_routine()
 
-    def _interrupts_a_stall(self) -> bool:
-        if not repeats.likely(self.events):
+    def _amid_a_stall(self) -> bool:
+        if not repeats.likely(self.events, self.policy):
             return False
+        start = self.start
         # The result of an interrupted call says so, and is new for that reason alone.
-        for events in (self.events, self.events[: self._last_turn]):
-            if detect.assess(events, min(self.start, len(events)), self.policy, self.tally.allowed).pattern:
-                return self.rival < repeats.stretch(events, self._fresh, len(events), self.policy).start
-        return False
-
-    def _stalled(self, end: int, heal: bool) -> None:
-        start = self.stalls[-1].end if self.stalls else 0
-        self.stalls.append(Stall(start if heal else end, end))
+        end = next((end for end in (len(self.events), self._last_turn) if self._pattern(end, start)), None)
+        return end is not None and self.rival < repeats.stretch(self.events, start, end, self.policy).start

@@ -10,7 +10,7 @@ from proxy.text import quoted
 
 CODE = "loop_capped"
 ASKED_AGAIN = "[loopbreak] The reply was repeating itself, so it was cut and the model was asked again."
-UNVERIFIED = "[loopbreak] The model is stuck. These are its findings so far, unverified:"
+UNVERIFIED = "[loopbreak] The model is stuck, and was asked for its findings so far. They are unverified."
 # Added to a person's command on its way upstream, as a model makes little of the bare words.
 COMMANDED = "[loopbreak] That message was for the loop guard, which has acted on it. Go on with the task."
 
@@ -32,6 +32,12 @@ def refusal(verdict: Verdict, call: Call | None, policy: Policy) -> str:
     if policy.chat_commands:
         parts.append("If this is no loop, send just `loopbreak allow`.")
     return " ".join(parts)
+
+
+def repeated(paragraph: str, *, guessed: bool) -> str:
+    """A standing refusal, said again. If the message that it answers may be a person's, they are told the way out."""
+    hint = " The last message led back here before, so it was taken for the harness's own: use other words."
+    return paragraph.removesuffix(hint) + (hint if guessed else "")
 
 
 def refusal_in(turn: Turn) -> tuple[str, str] | None:

@@ -1,17 +1,21 @@
 """What links one request to the next: keys made from a session id, call ids and content."""
 
 import heapq
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
 from proxy import prompts
 from proxy.conversation import Conversation, Prompt, Turn
+from proxy.detect import clip
 from proxy.dialects.protocol import Json
 from proxy.policy import Policy
 from proxy.text import digest
 
 _LONG_LINE = 40
+_COUNTED = re.compile(r"[_:.-][a-z]{0,4}\d+$")
+_SPEAKS_OF_SUMMARY = re.compile(r"\b(?:summary|summari[sz]ed|compacted|compaction|condensed)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,16 @@ def signature(turn: Turn, *, ids: bool = True) -> str:
     """What stays the same when a harness sends a turn back. Spacing does not, and some clients drop the ids."""
     if not turn.steps:
         return _squeezed(turn.text)
-    calls = [step.call for step in turn.steps[:4]]
-    return " ".join(f"{call.name[:80]}#{(ids and call.id[:80]) or _squeezed(call.arguments)}" for call in calls)
+    marks = []
+    for call in (step.call for step in turn.steps[:4]):
+        id = call.id[:80] if ids else ""
+        marks += [call.name[:80], id, "" if _is_random(id) else _squeezed(clip(call.arguments))]
+    return " ".join(marks)
+
+
+def _is_random(id: str) -> bool:
+    """Some servers count their ids, so that they recur in every conversation."""
+    return len(id) >= 9 and not _COUNTED.search(id)
 
 
 def _squeezed(text: str) -> str:
@@ -58,7 +70,8 @@ class Landmarks:
         return self.key("segment", self.head, first)
 
     def calls(self, turn: Turn) -> list[str]:
-        return [self.key("call", signature(turn))] if turn.steps and turn.steps[0].call.id else []
+        telling = turn.steps and (self.caller.session or _is_random(turn.steps[0].call.id[:80]))
+        return [self.key("call", signature(turn))] if telling else []
 
     def lines(self, text: str, most: int) -> list[str]:
         """A summary is written by one request and quoted in the next, so its longest lines link the two."""
@@ -76,8 +89,13 @@ class Landmarks:
 
     @cached_property
     def summary_at(self) -> int | None:
-        found = (at for at, prompt in enumerate(self.prompts) if prompts.is_summary(prompt, self.policy))
-        return max(found, default=None)
+        """The opening prompt that is a compaction's summary, or that the model answers with one."""
+        found = [at for at, prompt in enumerate(self.prompts) if prompts.is_summary(prompt, self.policy)]
+        if not found and self.caller.session:
+            # Within one session, less is enough.
+            openings = enumerate(event.text[:60] for event in self.conversation.events[: len(self.prompts) + 1])
+            found = [min(at, len(self.prompts) - 1) for at, text in openings if _SPEAKS_OF_SUMMARY.search(text)]
+        return max(found) if found and self.prompts else None
 
     def names(self) -> list[str]:
         """Keys that several conversations may claim, the most telling first. One that two have claimed is void."""

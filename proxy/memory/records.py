@@ -116,6 +116,7 @@ class Card:
     first: str = ""
     length: int = 0
     opening: str = ""
+    lone_prompt: bool = False  # whether it began with just one
     said: str = ""
     has_tools: bool = False
     past: str = ""  # the key of what compactions erased

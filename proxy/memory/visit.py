@@ -28,7 +28,8 @@ class Visit:
         self._announced = False
         self.side_request = aside
         # A summary is often asked for with the whole history and no tools. It is guarded, but it is not the next step.
-        self.aside = aside or (recalled.known and self.card.has_tools and not marks.has_tools)
+        summing_up = recalled.known and self.card.has_tools and not marks.has_tools
+        self.aside = aside or summing_up or prompts.continues_side_request(marks.conversation, marks.policy)
         past = recalled.past
         events = [] if aside else past.events + marks.conversation.events[past.skip :]
         state = State(marks.policy, past.tally)
@@ -63,6 +64,7 @@ class Visit:
         card.head, card.first, card.has_tools = marks.head, marks.first, marks.has_tools
         card.length = len(marks.conversation.events)
         if not card.opening and marks.spoken:
+            card.lone_prompt = len(marks.spoken) == 1
             card.opening, card.task = marks.opening, one_line(prompts.own_text(marks.spoken[0]), 200)
         spoken = (e for e in reversed(self._recent.events) if isinstance(e, Prompt))
         if last := next((prompt for prompt in spoken if not prompts.is_hidden(prompt, marks.policy)), None):

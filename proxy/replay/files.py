@@ -66,9 +66,15 @@ def _values(text: IO[str], name: str) -> Iterator[tuple[str, Any]]:
         # Either a document of many lines begins, or one of many conversations is bad. The next lines tell.
         ahead = list(islice(lines, 3))
         if line.strip() in ("[", "{") or not any(_stands_alone(later) for _, later in ahead):
-            yield name, _document([first, *ahead], text, name)
-            return
-        lines = chain(ahead, lines)
+            whole = _document([first, *ahead], text)
+            value = _parse(whole, name, 1)
+            lines = _lines(io.StringIO(whole))
+            if not isinstance(value, Unreadable) or not _stands_alone(whole.rstrip().rpartition("\n")[2]):
+                yield name, value
+                return
+            next(lines)
+        else:
+            lines = chain(ahead, lines)
     messages = []
     for number, line in chain([first], lines):
         value = _parse(line, name, number)
@@ -84,12 +90,12 @@ def _stands_alone(line: str) -> bool:
     return line.startswith(("{", "[")) and not isinstance(_parse(line, "", 0), Unreadable)
 
 
-def _document(read: list[tuple[int, str]], text: IO[str], name: str) -> Any:
+def _document(read: list[tuple[int, str]], text: IO[str]) -> str:
     rest = text.read(MOST_CHARACTERS)
     if len(rest) == MOST_CHARACTERS:
         raise OverflowError("is one document of more than 200 MB: save one conversation a line")
     by_number = dict(read)
-    return _parse("".join(by_number.get(number, "\n") for number in range(1, read[-1][0] + 1)) + rest, name, 1)
+    return "".join(by_number.get(number, "\n") for number in range(1, read[-1][0] + 1)) + rest
 
 
 def _parse(text: str, name: str, number: int) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from proxy import prompts
 from proxy.breaker import wording
 from proxy.breaker.guard import Guard
 from proxy.breaker.referee import Referee
@@ -23,7 +24,8 @@ class Stop:
 def first_stop(conversation: Conversation, policy: Policy, tick: Callable[[], None] = lambda: None) -> Stop | None:
     state = State(policy)
     for event in conversation.events:
-        if isinstance(event, Turn) and (stop := _judge(Guard(state), event)):
+        aside = prompts.is_side_request(Conversation(state.events[-1:], conversation.system), policy)
+        if isinstance(event, Turn) and not aside and (stop := _judge(Guard(state), event)):
             return stop
         state.feed(event)
         tick()

@@ -134,3 +134,48 @@ def test_a_harnesss_message_after_every_result_renews_no_cap():
 
 def test_parallel_calls_count_toward_the_call_cap():
     assert guard(*work(9), max_calls=10).judge(FRESH, [CAT]).rule == "call_cap"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Ran `npm install`, try now",
+        "Compacted the db, try again",
+        "Summary of the work, please",
+        "What did we do so far?",
+    ],
+)
+def test_a_persons_words_that_resemble_a_harnesss_are_heard(words):
+    history = [Prompt(["Do the task."], 0), *loop(), STOP, Prompt([words], 12)]
+    assert guard(*history).standing == []
+
+
+def test_numbers_matter_in_what_a_person_types_and_not_in_a_harnesss_text():
+    assert guard(*loop(), STOP, "Try port 5432.", cat(), STOP, "Try port 5433.").standing == []
+    rounds = [f"Round {n} of 50. " + "Keep working toward the objective that was set. " * 3 for n in (1, 2)]
+    ((_, said),) = guard(*loop(), STOP, rounds[0], cat(), STOP, rounds[1]).standing
+    assert "use other words" in said
+
+
+def test_words_that_were_once_in_vain_are_heard_at_a_later_stop():
+    first = [*loop(), STOP, "try again", cat(), STOP]
+    assert guard(*first, "try again").standing
+    assert guard(*first, "Do something else.", *work(12), *loop(), STOP, "try again").standing == []
+
+
+def test_after_errors_the_same_words_renew_a_cap_each_time():
+    assert rule(guard(*work(10), "go on", *work(10, 10), "go on", max_calls=10), FRESH) is None
+
+
+def test_a_reminder_that_falls_on_the_cap_renews_nothing():
+    assert rule(guard(*work(5), "Mind the style.", *work(5, 5), "Mind the style.", max_calls=10), FRESH) == "call_cap"
+
+
+def test_allow_after_a_notice_in_one_message_or_after_a_talk():
+    assert rule(guard(*loop(), STOP, Prompt(["<turn_aborted>", "Loopbreak allow."]), *loop(9))) is None
+    talk = ["Why?", DONE, "And then?", Turn("Nothing.", [])]
+    assert rule(guard(*loop(), STOP, *talk, "loopbreak allow", *loop(9))) is None
+
+
+def test_an_empty_turn_left_by_an_interruption_ends_nothing():
+    assert rule(guard(*loop(), Turn("", []), "Try again.", cat())) == "repeat"

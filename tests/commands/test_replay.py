@@ -114,3 +114,19 @@ async def test_captures_are_bounded_and_other_files_are_left(start, tmp_path):
     assert 0 < sum(sizes) <= 0.008 * 2**20
     assert len(sizes) < 5
     assert (tmp_path / "notes.json").exists()
+
+
+def test_many_bad_lines_at_the_start(replay):
+    status, lines, err = replay("oops\n" * 6 + BODY, "--json")
+
+    assert (status, len(lines), err.count("not JSON")) == (1, 1, 6)
+
+
+def test_numbers_for_call_ids(replay):
+    assert replay(BODY.replace('"c"', "7"), "--json")[1][0]["stopped_at"] == 11
+
+
+def test_a_side_request_is_not_judged(replay):
+    side = [*loop(5), {"role": "user", "content": "[SUGGESTION MODE: guess]"}, loop()[1]]
+
+    assert replay(json.dumps(side), "--json", "--model", "m")[1][0]["stopped_at"] is None

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from proxy.loading import BadSettings, load
+from proxy.loading import BadSettings, ignored_variables, load
 from proxy.policy import Policy
 from proxy.settings import Limits, Settings
 
@@ -46,7 +46,7 @@ models:
 profiles:
   night:
     upstream: http://night
-    policy: {max_repeats: 7}
+    policy: {max_repeats: 7, mode: refuse}
     models: {"*-coder": {mode: observe}}
 """
 
@@ -65,7 +65,8 @@ def test_a_profile_is_laid_over_the_top_level(config):
     settings = load(config(LAYERS))
     policies = [settings.policy_for(model, "night")[0] for model in ("qwen-coder", "qwen")]
 
-    assert [(policy.mode, policy.max_repeats) for policy in policies] == [("observe", 7), ("recover", 7)]
+    assert [(policy.mode, policy.max_repeats) for policy in policies] == [("observe", 7), ("refuse", 7)]
+    assert policies[1].recover.per_conversation == 9
     assert settings.upstream_for("night") == "http://night"
 
 
@@ -119,3 +120,13 @@ def test_a_bad_variable_is_named_and_a_secret_is_not_shown(monkeypatch):
         load(None)
 
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_variable_that_names_no_setting_is_pointed_out(monkeypatch):
+    for name in ("LOOPBREAK_MODE", "LOOPBREAK_UPSTRAEM", "LOOPBREAK_POLICY__HEAL"):
+        monkeypatch.setenv(name, "x")
+
+    assert sorted(ignored_variables()) == [
+        "LOOPBREAK_MODE is ignored; did you mean LOOPBREAK_POLICY__MODE?",
+        "LOOPBREAK_UPSTRAEM is ignored; did you mean LOOPBREAK_UPSTREAM?",
+    ]

@@ -67,12 +67,12 @@ async def test_an_unknown_harness_is_learned(start, api):
     rig = await start()
     agent = rig.agent(api)
     await agent.work()
-    await agent.say("Round 1: carry on with the objective.").work()
+    await agent.say("Carry on with the objective.").work()
     asked = len(rig.model.asked)
 
-    assert (await agent.say("Round 2: carry on with the objective.").work()).refused
+    assert (await agent.say("Carry on with the objective.").work()).refused
     with pytest.raises(API_ERRORS, match="loop_capped"):
-        await agent.say("Round 3: carry on with the objective.").work()
+        await agent.say("Carry on with the objective.").work()
     assert (len(agent.ran), len(rig.model.asked)) == (6, asked)
 
 

@@ -75,3 +75,13 @@ async def test_healing_can_be_turned_off(start, api):
     await agent.say("Look elsewhere.").ask()
 
     assert len(rig.model.asked[-1].steps) == 5
+
+
+async def test_the_same_call_in_an_earlier_finished_turn_stays(start, api):
+    rig = await start(lambda asked: Reply("Done.") if len(rig.model.asked) == 2 else Reply(calls=[CAT]))
+    agent = rig.agent(api)
+    await agent.work()
+    await agent.say("Again, please.").work()
+    await agent.say("Look elsewhere.").ask()
+
+    assert len(rig.model.asked[-1].steps) == 3

@@ -180,3 +180,54 @@ async def test_losing_memory_only_makes_a_stop_later(start):
     assert (await compact(agent).work()).refused
     assert len(agent.ran) == 9
     assert rig.count("forgotten", limit="memory_mb") > 0
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        [{"role": "user", "content": "<summary>We looked for a file.</summary>"}],
+        [{"role": "user", "content": TASK}, {"role": "user", "content": "So far we looked for a file."}],
+        [{"role": "user", "content": TASK}, {"role": "assistant", "content": "Summary: we looked for a file."}],
+    ],
+    ids=["alone", "unknown words", "the model's"],
+)
+async def test_within_a_session_an_unknown_summary_is_followed(start, summary):
+    agent = (await start()).agent(headers=SESSION)
+    await agent.work(limit=4)
+    agent.history = list(summary)
+
+    assert (await agent.work()).refused
+    assert len(agent.ran) == 6  # no request showed the fourth result
+
+
+async def test_another_task_with_the_same_preamble_is_new(start):
+    rig = await start()
+    await rig.agent(headers=SESSION, prompt="Some context.").say("Task one.").work()
+
+    assert await rig.agent(headers=SESSION, prompt="Some context.").say("Task two.").work(limit=5) is None
+
+
+async def test_counted_call_ids_link_nothing(start):
+    def steps(*numbers):
+        function = {"name": "bash", "arguments": '{"command": "cat db.yaml"}'}
+        for id in (f"call_{number}" for number in numbers):
+            yield {"role": "assistant", "tool_calls": [{"id": id, "type": "function", "function": function}]}
+            yield {"role": "tool", "tool_call_id": id, "content": "no such file"}
+
+    rig = await start()
+    first, second = rig.agent(prompt="Task one."), rig.agent(prompt="Task two.")
+    first.history += steps(0, 1, 2, 3, 4)
+    second.history += steps(3, 4)
+
+    assert (await first.ask()).refused
+    assert (await second.ask()).calls == [CAT]
+
+
+async def test_a_side_request_that_calls_a_tool_leaves_a_stop_standing(start):
+    rig = await start()
+    agent, side = rig.agent(headers=SESSION), rig.agent(headers=SESSION)
+    await agent.work()
+    side.history = list(agent.history)
+    await side.say("Review the conversation above and save what matters.").work(lambda *call: "saved", limit=2)
+
+    assert (await compact(agent).ask()).refused

@@ -36,10 +36,9 @@ def read(body: Json) -> Conversation:
 
 
 def read_call(call: Json) -> Call:
-    if function := call.get("function"):
-        return Call(function.get("name") or "", written(function.get("arguments")), call.get("id") or "")
-    custom = call.get("custom") or {}
-    return Call(custom.get("name") or "", written(custom.get("input")), call.get("id") or "")
+    tool = call.get("function") or call.get("custom") or {}
+    arguments = tool["arguments"] if "arguments" in tool else tool.get("input")
+    return Call(str(tool.get("name") or ""), written(arguments), str(call.get("id") or ""))
 
 
 def reasoning_of(message: Json) -> str:
