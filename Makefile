@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 READY = .venv/.ready
 
-.PHONY: demo run test lint test-real test-harnesses bench pins
+.PHONY: demo run test lint test-real test-harnesses fuzz bench pins
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
@@ -29,7 +29,12 @@ test-real: $(READY)
 test-harnesses: $(READY)
 	$(BIN)/python -m tests.harnesses $(ARGS)
 
+fuzz: $(READY)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check atheris
+	$(BIN)/python -m tests.fuzz $(ARGS)
+
 bench: $(READY)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[bench]'
 	$(BIN)/python -m bench.speed $(ARGS)
 
 # Needs uv. Pins for every platform, from the ranges in pyproject.toml.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from proxy import __version__
-from proxy.loading import BadSettings, Source, load
+from proxy.loading import BadSettings, Source, ignored_variables, load
 from proxy.settings import Settings
 
 
@@ -58,6 +58,8 @@ def _run(options: argparse.Namespace) -> int:
         from proxy.demo.show import show
 
         return show(watch=options.watch)
+    for warning in ignored_variables():
+        print(f"loopbreak: {warning}", file=sys.stderr)
     flags = {name: value for name, value in vars(options).items() if name in Settings.model_fields}
     if options.command == "serve":
         from proxy.server.serve import serve

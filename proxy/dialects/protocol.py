@@ -144,7 +144,8 @@ class Dialect:
     stream: type[Reply]
     whole: type[Reply]
     streams_by_default: bool = False
-    chains: bool = False  # whether a request may name the previous reply in place of the history
+    # Only where a request may name the previous reply in place of the history: answers calls in that reply, by id.
+    answer_stored: Callable[[Json, Sequence[str], str], Json] | None = None
 
     def reply(self, request: Json) -> Reply:
         """A reply of the kind that the request asks for."""

@@ -60,15 +60,16 @@ class Past:
     events: list[Event] = field(default_factory=list)
     skip: int = 0  # how many of a request's own events these replace
     parent: str = ""  # in a chain of responses, the key of the link before
+    withheld: list[str] = field(default_factory=list)  # and the ids of calls that only the server's copy has
 
     def dumps(self) -> bytes:
-        return _dumps([self.tally, [pack(event) for event in self.events], self.skip, self.parent])
+        return _dumps([self.tally, [pack(event) for event in self.events], self.skip, self.parent, self.withheld])
 
     @classmethod
     def loads(cls, raw: bytes) -> Self:
-        tally, events, skip, parent = orjson.loads(raw)
+        tally, events, *rest = orjson.loads(raw)
         tally["allowed"] = frozenset(tally["allowed"])
-        return cls(Tally(**tally), [unpack(event) for event in events], skip, parent)
+        return cls(Tally(**tally), [unpack(event) for event in events], *rest)
 
 
 @dataclass

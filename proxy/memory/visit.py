@@ -31,6 +31,7 @@ class Visit:
         summing_up = recalled.known and self.card.has_tools and not marks.has_tools
         self.aside = aside or summing_up or prompts.continues_side_request(marks.conversation, marks.policy)
         past = recalled.past
+        self.withheld = past.withheld
         events = [] if aside else past.events + marks.conversation.events[past.skip :]
         state = State(marks.policy, past.tally)
         for event in events[: -records.KEPT_EVENTS]:
@@ -128,7 +129,7 @@ class Visit:
     def _chain(self, reply: Turn, response: str) -> str:
         key, earlier = self.marks.key("chain", response), self._recalled.past
         events: list[Event] = [*self._recent.events, reply]
-        self.store.put(key, Past(self._recent.tally, events, parent=self.card.past).dumps())
+        self.store.put(key, Past(self._recent.tally, events, parent=self.card.past, withheld=self.withheld).dumps())
         # The link before stays, for a retry.
         if earlier.parent.startswith("chain:") and earlier.parent not in (key, self.card.past):
             self.store.delete(earlier.parent)

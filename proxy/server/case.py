@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Iterator
 
-from proxy.breaker import recovery
+from proxy.breaker import recovery, wording
 from proxy.breaker.guard import Guard
 from proxy.conversation import Turn
 from proxy.detect.verdict import Verdict
@@ -24,6 +24,7 @@ class Case:
     def __init__(self, route: Route, visit: Visit, body: Json) -> None:
         self.route, self.visit, self.body = route, visit, body
         self.guard = visit.guard
+        self._withheld: list[str] = []
         self.reply = route.dialect.reply(body)
         # Otherwise the reply is only read, and passes as it comes.
         self.acts = self.guard.policy.mode != "observe" and not visit.side_request
@@ -73,13 +74,18 @@ class Case:
         """Called before the client has the end of `turn`, as its next request may follow at once."""
         self._announce()
         with self.harmless():
-            chained = self.route.dialect.chains and self.body.get("store") is not False
+            chained = self.route.dialect.answer_stored and self.body.get("store") is not False
+            if self.reply.id != self.body.get("previous_response_id"):
+                self.visit.withheld = self._withheld
             await self.visit.replied(turn, self.reply.id if chained else None)
             await self.visit.store.flush()
 
     async def incident(self, verdict: Verdict, action: str, refused: Turn) -> None:
         self._announce()
         with self.harmless():
+            # A second ask has answered the refused calls itself.
+            if action == "dropped" or (action == "refused" and self.guard.policy.mode != "recover"):
+                self._withheld = [step.call.id for step in refused.steps]
             if not self.visit.flag(verdict, action):
                 return
             calls = [step.call for step in refused.steps]
@@ -87,4 +93,4 @@ class Case:
             await self.route.services.reporter.incident(self.route.settings, incident, lambda: self._history(refused))
 
     def _history(self, refused: Turn) -> Json:
-        return self.route.dialect.follow_up(self.body, recovery.with_ids(refused), "[loopbreak] Not run.")
+        return self.route.dialect.follow_up(self.body, recovery.with_ids(refused), wording.NOT_RUN)

@@ -7,7 +7,7 @@ from typing import TypeVar
 import orjson
 
 from proxy import harnesses, prompts
-from proxy.breaker import healing
+from proxy.breaker import healing, wording
 from proxy.conversation import Conversation
 from proxy.dialects.protocol import Json
 from proxy.memory.landmarks import Caller, Landmarks
@@ -63,7 +63,11 @@ async def _prepare(route: Route, raw: bytes, body: Json, conversation: Conversat
         visit = Visit(store, marks, recalled, aside=aside)
         case = Case(route, visit, body)
         edits = healing.edits(visit.guard.state, visit.card.recoveries) if case.acts else None
-        return Exchange(case, orjson.dumps(route.dialect.edit(body, edits)) if edits else raw)
+        asked = route.dialect.edit(body, edits) if edits else body
+        # A strict server refuses to go on from a call that has no result.
+        if visit.withheld and route.dialect.answer_stored:
+            asked = route.dialect.answer_stored(asked, visit.withheld, wording.NOT_RUN)
+        return Exchange(case, raw if asked is body else orjson.dumps(asked))
 
     return await _run(prepare, raw)
 

@@ -170,6 +170,10 @@ async def test_a_chain_of_responses_is_followed(start, stream):
     assert len(rig.model.asked) == 6
     agent.say("I have created the file.")
     assert (await ask()).calls == [CAT]
+    assert list(rig.model.asked[-1].conversation.loose_results.values()) == ["[loopbreak] Not run."]
+    agent.give(["host: db"])
+    await ask()
+    assert list(rig.model.asked[-1].conversation.loose_results.values()) == ["host: db"]
 
 
 async def test_losing_memory_only_makes_a_stop_later(start):

@@ -14,5 +14,5 @@ RESPONSES = Dialect(
     error=error,
     stream=reply.ResponsesStream,
     whole=reply.ResponsesWhole,
-    chains=True,
+    answer_stored=request.answer_stored,
 )

@@ -1,5 +1,7 @@
 """Reads and edits a Responses history: a flat list of items, of which several make one turn."""
 
+from collections.abc import Sequence
+
 from proxy.conversation import ELSEWHERE, WHOLE, Call, Conversation, Prompt, Step, Turn
 from proxy.dialects import history
 from proxy.dialects.history import text_of, written
@@ -88,6 +90,11 @@ def follow_up(body: Json, turn: Turn, note: str) -> Json:
     answers = [{"type": "function_call_output", "call_id": call.id, "output": note} for call in calls]
     told: Json = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": note}]}
     return body | {"input": [*_items(body), *added, *(answers or [told])]}
+
+
+def answer_stored(body: Json, call_ids: Sequence[str], note: str) -> Json:
+    answers = [{"type": "function_call_output", "call_id": id, "output": note} for id in call_ids]
+    return body | {"input": [*answers, *_items(body)]}
 
 
 def wants_json(body: Json) -> bool:
