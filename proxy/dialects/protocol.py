@@ -1,7 +1,7 @@
 """The small protocol behind which each API hides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
