@@ -12,6 +12,7 @@ from proxy.breaker.referee import Referee
 from proxy.detect.verdict import Verdict
 from proxy.dialects.protocol import CallPart, Closed, Failed, Finished, Frame, Json, Piece, Reply, Text
 
+_MOST_CHOICES = 256
 _PER_PIECE = 64  # about what it costs to keep a fragment, beside its characters
 # Stands for the data of a held frame. Parsed, that takes several times the memory of its bytes.
 _SHELVED: Json = {}
@@ -85,7 +86,8 @@ class Gate:
             if self.cut:
                 break
             out += self._take(raw)
-        if len(self._framing.pending) > self._most_pending or self._size > self._most_held:
+        large = len(self._framing.pending) > self._most_pending or self._size > self._most_held
+        if large or len(self.referees) > _MOST_CHOICES:
             out += self._overflow()
         return out
 

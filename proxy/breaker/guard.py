@@ -60,14 +60,15 @@ class Guard:
         """Whether the history alone could have a call refused."""
         return self.may_refuse("", ())
 
-    def may_refuse(self, name: str, earlier: Sequence[Call]) -> bool:
+    def may_refuse(self, name: str, earlier: Sequence[Call], older: int = 0) -> bool:
         """Whether a call whose name starts like this could be refused, whatever its arguments turn out to be."""
-        return self.active and (self._cap(earlier) is not None or self.assessment.may_refuse(name, earlier))
+        return self.active and bool(self._cap(len(earlier) + older) or self.assessment.may_refuse(name, earlier))
 
-    def judge(self, call: Call, earlier: Sequence[Call]) -> Verdict | None:
+    def judge(self, call: Call, earlier: Sequence[Call], older: int = 0) -> Verdict | None:
+        """`earlier` are the reply's latest calls, and `older` counts those before them."""
         if not self.active:
             return None
-        return self._cap(earlier) or self._unless_half_open(self.assessment.judge(call, earlier))
+        return self._cap(len(earlier) + older) or self._unless_half_open(self.assessment.judge(call, earlier))
 
     def judge_text(self, text: str) -> Verdict | None:
         return self._unless_half_open(self.assessment.judge_text(text)) if self.active else None
@@ -76,8 +77,8 @@ class Guard:
         watched = self.active and self.policy.runaway and "runaway" not in self.allowed
         return Watcher(kind, self._was_given) if watched else None
 
-    def _cap(self, earlier: Sequence[Call]) -> Verdict | None:
-        tally, more = self.state.tally, len(earlier)
+    def _cap(self, more: int) -> Verdict | None:
+        tally = self.state.tally
         return caps.reached(self.policy, tally.calls + more, tally.turns, tally.lifetime + more, self.allowed)
 
     def _unless_half_open(self, verdict: Verdict | None) -> Verdict | None:

@@ -19,6 +19,8 @@ _MOST_DROPPED = 100
 _MOST_TWINS = 32
 # Calls may overlap, but not more than this many: an older one has ended, even if its arguments are broken.
 _MOST_OPEN = 16
+# How many earlier calls of the reply the rules read with each new one.
+_MOST_EARLIER = 64
 # A call that is interleaved with text is not parsed again at every turn, but waits for the end.
 _MOST_PARSES = 16
 
@@ -148,7 +150,7 @@ class Referee:
         """Let a call go as soon as it is clear that nothing could refuse it."""
         name = arriving.call.name
         if part.name or not arriving.length:
-            arriving.risky = name in self._copied or self.guard.may_refuse(name, self._earlier(arriving))
+            arriving.risky = name in self._copied or self.guard.may_refuse(name, *self._earlier(arriving))
         arriving.twins = [
             twin
             for twin in arriving.twins
@@ -158,10 +160,12 @@ class Referee:
             self.held.discard(arriving.number)
             self._release_copies()
 
-    def _earlier(self, arriving: _Arriving) -> list[Call]:
+    def _earlier(self, arriving: _Arriving) -> tuple[list[Call], int]:
+        """The latest calls before this one, and how many more there are."""
         # Calls that overlap, or whose arguments are broken, are not settled yet. They count all the same.
         unsettled = [_joined(a) for a in self._recent if not a.complete and a.number < arriving.number]
-        return self._passed + unsettled if unsettled else self._passed
+        latest = self._passed[-_MOST_EARLIER:]
+        return latest + unsettled, len(self._passed) - len(latest)
 
     def _move_on(self) -> None:
         """No event ends a call. One whose arguments are whole has ended when something else begins."""
@@ -184,7 +188,7 @@ class Referee:
             self._drop(arriving, verdict)
             if self._may_cut:
                 self.stop(verdict)
-        elif held and (refused := self.guard.judge(call, self._earlier(arriving))):
+        elif held and (refused := self.guard.judge(call, *self._earlier(arriving))):
             self._drop(arriving, refused)
             self.cut |= len(self.dropped) > _MOST_DROPPED and self._may_cut
         else:

@@ -6,7 +6,8 @@ from typing import Any
 import orjson
 
 # A CR at the very end may be half of a CRLF, so it waits for the next byte.
-_BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?=[^\n])){2}")
+_BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?=[^\n]))(?:\r\n|\n|\r(?=[^\n]))")
+_TWO_NEWLINES = re.compile(rb"\n\n")
 _NEWLINE = re.compile(rb"\n")
 
 
@@ -43,12 +44,13 @@ class Lines(Body):
 class Events(Lines):
     """Server-sent events."""
 
-    end = _BLANK_LINE
+    end = _TWO_NEWLINES
 
     def split(self, chunk: bytes) -> list[bytes]:
-        # Nearly every read is exactly one event.
-        if not self.pending and chunk.find(b"\n\n") == len(chunk) - 2 > 0 and b"\r" not in chunk:
-            return [chunk]
+        if b"\r" in chunk:
+            self.end = _BLANK_LINE  # which is far slower to search for
+        elif not self.pending and chunk.find(b"\n\n") == len(chunk) - 2 > 0:
+            return [chunk]  # as nearly every read is
         return super().split(chunk)
 
     def parse(self, raw: bytes) -> Any:

@@ -46,11 +46,17 @@ def text_of(content: Any) -> str:
     return content if type(content) is str else "\n\n".join(parts_of(content))
 
 
-def written(arguments: Any) -> str:
-    """Arguments as text, whether the API carries them as text or as a value."""
-    if type(arguments) is str:
-        return arguments
-    return "" if arguments is None else orjson.dumps(arguments).decode()
+def written(value: Any) -> str:
+    """As text, whether it came as text or as a value, as arguments can and an id or a name should not."""
+    if type(value) is str:
+        return value
+    return "" if value is None else orjson.dumps(value).decode()
+
+
+def call_of(name: Any, arguments: Any, id: Any) -> Call:
+    if type(name) is type(arguments) is type(id) is str:
+        return Call(name, arguments, id)
+    return Call(written(name), written(arguments), written(id))
 
 
 def parsed(call: Call) -> Json:

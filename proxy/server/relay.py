@@ -1,6 +1,6 @@
 """The raw ASGI handler for every path that is the upstream's."""
 
-import contextlib
+import asyncio
 from urllib.parse import unquote
 
 from proxy import dialects
@@ -29,8 +29,13 @@ async def relay(services: Services, scope: Scope, receive: Receive, send: Send) 
         known = ", ".join(settings.profiles) or "none"
         message = f"loopbreak has no profile named {one_line(profile, 80)!r}. Known profiles: {known}."
         return await route.error(404, "unknown_profile", message)
-    with contextlib.suppress(Gone):
+    try:
         await (_inspected(route) if dialect else _plain(route))
+    except Gone:
+        pass
+    except asyncio.CancelledError:  # by uvicorn, once drain_seconds are over; it would print a traceback for each
+        if not client.started:
+            await route.error(503, "shutting_down", "loopbreak is shutting down.")
     return None
 
 

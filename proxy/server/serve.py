@@ -13,6 +13,7 @@ from proxy.loading import BadSettings, Source
 from proxy.memory.opening import check_store
 from proxy.server import upstream, workers
 from proxy.server.app import App
+from proxy.server.upgrade import Declining
 from proxy.settings import Settings
 
 log = logging.getLogger("loopbreak")
@@ -26,6 +27,7 @@ _UNSHARED = (
 def configure(app: Any, settings: Settings) -> uvicorn.Config:
     return uvicorn.Config(
         app,
+        http=Declining,
         ws="none",
         lifespan="on",
         log_config=None,

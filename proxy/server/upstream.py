@@ -5,7 +5,7 @@ import os
 from collections.abc import AsyncIterable
 from functools import lru_cache
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import aiohttp
 import httpx
@@ -101,11 +101,24 @@ class _Verbatim(httpx.Request):
 
 class _Response(aiohttp.ClientResponse):
     async def start(self, connection: aiohttp.connector.Connection) -> "_Response":
-        await super().start(connection)
+        try:
+            await super().start(connection)
+            if not 200 <= self.status <= 599:
+                raise aiohttp.ClientResponseError(self.request_info, ())
+        except BaseException:
+            self._drop_unsent()
+            raise
         self.reason = None  # which the transport fails on if it is not UTF-8, and uvicorn replaces anyway
-        if not 200 <= self.status <= 599:
-            raise aiohttp.ClientResponseError(self.request_info, ())
         return self
+
+    def release(self) -> Any:
+        self._drop_unsent()
+        return super().release()
+
+    def _drop_unsent(self) -> None:
+        """A plain close waits for the request to be written, which is for ever if the upstream does not read."""
+        if self.connection and (transport := self.connection.transport) and transport.get_write_buffer_size():
+            transport.abort()
 
 
 class Upstream:

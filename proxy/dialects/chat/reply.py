@@ -81,7 +81,7 @@ class ChatStream(Reply):
         pieces: list[Piece] = []
         for choice in data.get("choices") or ():
             self._first = self._first or data
-            index, delta = choice.get("index") or 0, choice.get("delta") or {}
+            index, delta = int(choice.get("index") or 0), choice.get("delta") or {}
             if reasoning := chat.reasoning_of(delta):
                 pieces.append(Text(reasoning, True, index))
             if text := delta.get("content"):

@@ -2,7 +2,7 @@
 
 from proxy.conversation import WHOLE, Call, Conversation, Prompt, Step, Turn
 from proxy.dialects import history
-from proxy.dialects.history import text_of, written
+from proxy.dialects.history import call_of, text_of, written
 from proxy.dialects.protocol import Edits, Json
 
 
@@ -37,8 +37,7 @@ def read(body: Json) -> Conversation:
 
 def read_call(call: Json) -> Call:
     tool = call.get("function") or call.get("custom") or {}
-    arguments = tool["arguments"] if "arguments" in tool else tool.get("input")
-    return Call(str(tool.get("name") or ""), written(arguments), str(call.get("id") or ""))
+    return call_of(tool.get("name"), tool["arguments"] if "arguments" in tool else tool.get("input"), call.get("id"))
 
 
 def reasoning_of(message: Json) -> str:

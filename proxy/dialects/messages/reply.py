@@ -61,14 +61,15 @@ class MessagesStream(Reply):
         kind, index = data["type"], data.get("index", -1)
         block = data.get("content_block") or data.get("delta") or {}
         if kind == "content_block_start" and block["type"] == "tool_use" and index not in self._calls:
+            call = history.call_of(block["name"], block.get("input") or None, block["id"])
             self._calls[index] = len(self._calls)
-            return [
-                CallPart(self._calls[index], block["name"], history.written(block.get("input") or None), block["id"])
-            ]
+            return [CallPart(self._calls[index], call.name, call.arguments, call.id)]
         if index in self._calls:
             return [CallPart(self._calls[index], arguments=history.written(block.get("partial_json")))]
         if kind.startswith("content_block"):
-            return [Text(block[key], key == "thinking") for key in ("thinking", "text") if block.get(key)]
+            return [
+                Text(history.text_of(block[key]), key == "thinking") for key in ("thinking", "text") if block.get(key)
+            ]
         if usage := (data.get("message") or data).get("usage"):
             self._usage |= {key: value for key, value in usage.items() if value is not None}
             self.tokens = count_tokens(self._usage)
@@ -80,7 +81,7 @@ class MessagesStream(Reply):
             return frame.raw
         if data["type"] == "message_start":
             again, self._started = self._started, True
-            return b"" if again else frame.raw
+            return b"" if again and self.editing else frame.raw
         if data["type"] == "message_delta":
             self._ending = data["delta"]
         if "index" not in data:

@@ -1,8 +1,8 @@
 """Reads and edits an Anthropic Messages history, in which results travel inside user messages."""
 
-from proxy.conversation import Call, Conversation, Prompt, Step, Turn
+from proxy.conversation import Conversation, Prompt, Step, Turn
 from proxy.dialects import history
-from proxy.dialects.history import text_of, written
+from proxy.dialects.history import call_of, text_of
 from proxy.dialects.protocol import Edits, Json
 
 _BILLING = "x-anthropic-billing-header"  # Claude Code's first system block, which changes with every request
@@ -36,7 +36,7 @@ def read_turn(blocks: list[Json], at: int) -> Turn:
     for part, block in enumerate(blocks):
         kind = block["type"]
         if kind == "tool_use":
-            steps.append(Step(Call(block["name"], written(block.get("input")), block["id"]), (at, part)))
+            steps.append(Step(call_of(block["name"], block.get("input"), block["id"]), (at, part)))
         elif kind == "text":
             texts.append(block["text"])
         elif kind == "thinking":

@@ -1,5 +1,6 @@
 """Reads and writes a reply of Ollama's `/api/chat`: lines of JSON, in which calls arrive whole."""
 
+import json
 from collections.abc import Callable, Container
 from datetime import UTC, datetime
 
@@ -29,7 +30,8 @@ def _counts(data: Json) -> Json:
 
 
 def _line(data: Json) -> bytes:
-    return orjson.dumps(data) + b"\n"
+    # In ASCII, as Ollama's Python client also splits lines at U+2028.
+    return json.dumps(data, separators=(",", ":")).encode() + b"\n"
 
 
 def _renumber(calls: list[Json], first: int) -> None:
@@ -61,7 +63,9 @@ class OllamaStream(Reply):
             return Frame(raw, None, [Failed()])
         message = data.get("message") or {}
         pieces: list[Piece] = [
-            Text(message[key], key == "thinking") for key in ("thinking", "content") if message.get(key)
+            Text(history.text_of(message[key]), key == "thinking")
+            for key in ("thinking", "content")
+            if message.get(key)
         ]
         for call in map(chat.read_call, message.get("tool_calls") or ()):
             pieces.append(CallPart(self._calls, call.name, call.arguments, call.id))

@@ -130,9 +130,10 @@ class ResponsesStream(Reply):
         if known is None or known.call is None:
             if kind not in _PROSE:
                 return []
+            text = history.text_of(data["delta"])
             if known:
-                known.fragments.append(data["delta"])
-            return [Text(data["delta"], _PROSE[kind])]
+                known.fragments.append(text)
+            return [Text(text, _PROSE[kind])]
         more = history.written(data["delta"]) if kind in _ARGUMENTS else ""
         # Some servers give the arguments only once the item is done.
         if data.get("item") and not known.fragments:
@@ -257,7 +258,7 @@ class ResponsesWhole(Whole):
         if before:
             items.insert(0, _message(before + "\n\n"))
         if after:
-            items.append(_message("\n\n" + after if any(item["type"] == "message" for item in items) else after))
+            items.append(_message("\n\n" + after if any(item.get("type") == "message" for item in items) else after))
         data.pop("output_text", None)
         data["output"] = items
         if not any(kept):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from proxy.conversation import ELSEWHERE, WHOLE, Call, Conversation, Prompt, Step, Turn
 from proxy.dialects import history
-from proxy.dialects.history import text_of, written
+from proxy.dialects.history import call_of, text_of, written
 from proxy.dialects.protocol import Edits, Json
 
 
@@ -23,7 +23,7 @@ def read_call(item: Json) -> Call:
     arguments = item.get("arguments") or item.get("input") or item.get("action") or item.get("operation")
     if namespace := item.get("namespace"):
         name = f"{namespace}.{name}"
-    return Call(name, written(arguments), item["call_id"] or "")
+    return call_of(name, arguments, item["call_id"])
 
 
 def read(body: Json) -> Conversation:
