@@ -83,7 +83,7 @@ class MessagesStream(Reply):
             again, self._started = self._started, True
             return b"" if again and self.editing else frame.raw
         if data["type"] == "message_delta":
-            self._ending = data["delta"]
+            self._ending = dict(data["delta"])
         if "index" not in data:
             return b"" if self.editing else frame.raw
         if self._calls.get(data["index"], -1) in dropped:

@@ -36,7 +36,7 @@ def _line(data: Json) -> bytes:
 
 def _renumber(calls: list[Json], first: int) -> None:
     for index, call in enumerate(calls, first):
-        if "index" in call["function"]:
+        if "index" in (call.get("function") or ()):
             call["function"]["index"] = index
 
 

@@ -179,7 +179,8 @@ class ResponsesStream(Reply):
     def _pass(self, frame: Frame, data: Json) -> bytes:
         if self.editing:
             return self._event(data.pop("type"), **data)
-        self._sequence = data.get("sequence_number") or max(self._sequence, 0)
+        if type(number := data.get("sequence_number")) is int:
+            self._sequence = number
         return frame.raw
 
     def _event(self, kind: str, /, **fields: object) -> bytes:
