@@ -157,7 +157,7 @@ class ResponsesStream(Reply):
         if known.gap:
             known.add_gap(data)
         if data["type"] == "response.output_item.done":
-            known.item, known.done = data["item"], True
+            known.item, known.done = dict(data["item"]), True
         return self._pass(frame, data | {"output_index": known.index} if self.editing else data)
 
     def _write_stage(self, frame: Frame, data: Json) -> bytes:
