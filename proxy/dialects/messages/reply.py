@@ -89,7 +89,7 @@ class MessagesStream(Reply):
         if self._calls.get(data["index"], -1) in dropped:
             return b""
         if data["index"] not in self._indexes:
-            self._indexes[data["index"]] = self._start(data["content_block"]["type"])
+            self._indexes[data["index"]] = self._start(str(data["content_block"]["type"]))
         elif self.editing and data["type"] == "content_block_start":
             return b""  # llama.cpp can start one block twice
         index = self._indexes[data["index"]]
