@@ -1,8 +1,10 @@
 """Runs the proxy under uvicorn."""
 
 import contextlib
+import gc
 import logging
 import socket
+import sys
 from functools import partial
 from typing import Any
 
@@ -55,6 +57,7 @@ def serve(source: Source) -> None:
     settings = source.load()
     check_store(settings)
     _log_to_terminal()
+    _tune_interpreter()
     listening = listen(settings)
     host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
     url = f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
@@ -74,6 +77,7 @@ def serve(source: Source) -> None:
 def _worker(source: Source, at_start: dict[str, Any]) -> App:
     """Runs in the new process. `source` carries the token that was made for all."""
     _log_to_terminal()
+    _tune_interpreter()
     workers.end_with_supervisor()
     # A worker that replaces another finds the file as it is now, which may be broken. A pipe cannot be read twice.
     if source.config and source.config.is_file():
@@ -87,3 +91,11 @@ def _log_to_terminal() -> None:
     log.setLevel(logging.INFO)
     # Breaking a reply off is how we pass on an upstream's death, and no fault of ours.
     logging.getLogger("uvicorn.error").addFilter(lambda record: "without completing response" not in str(record.msg))
+
+
+def _tune_interpreter() -> None:
+    # A long history is thousands of objects with no cycle among them. By default each would set off collections.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    # While a thread reads a huge request, the streams wait this long after each of their system calls.
+    sys.setswitchinterval(0.0002)
