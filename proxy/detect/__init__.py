@@ -2,7 +2,8 @@
 
 noise, calls, results   what a call and its result are, without what changes by itself
 prints                  both together, cached
-said, variation         what a user message means, and whether a call is the next item of a batch
+said, languages         what a user message means, and the words for it beyond English
+variation, trend        whether a call is the next item of a batch, and whether a number is getting somewhere
 trail                   what each step brought: the definition of progress
 rules/                  when there has been too little of it, and which calls would continue the loop
 """

@@ -21,9 +21,9 @@ class Limits:
 
 
 LIMITS = {
-    "strict": Limits(stall=4, errors=6, failures=12, rechecks=6, rounds=10, rewrites=6, drift=12),
-    "normal": Limits(stall=5, errors=8, failures=16, rechecks=8, rounds=16, rewrites=8, drift=20),
-    "lenient": Limits(stall=9, errors=12, failures=24, rechecks=12, rounds=24, rewrites=12, drift=40),
+    "strict": Limits(stall=4, errors=6, failures=12, rechecks=6, rounds=16, rewrites=6, drift=12),
+    "normal": Limits(stall=5, errors=8, failures=16, rechecks=8, rounds=32, rewrites=8, drift=20),
+    "lenient": Limits(stall=9, errors=12, failures=24, rechecks=12, rounds=44, rewrites=12, drift=40),
 }
 
 

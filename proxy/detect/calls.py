@@ -39,9 +39,13 @@ class CallPrint:
     silent: bool  # it only writes files, so it has nothing to print
     idle: bool  # it runs no program
     muses: bool  # it only notes a thought or a plan
+    tells: bool  # it sends someone a message
+    draws: bool  # it asks for the next item or a new one, which only an id may tell from the last
+    browses: bool  # it asks for a page of a listing
+    searches: bool  # it asks for whatever matches some words
     pauses: bool  # it lets time pass
     listens: bool  # it asks a running job for more output
-    position: tuple[str, ...]  # its page, offset or line numbers
+    position: tuple[str, ...]  # its page, offset or line numbers, and how much it asks for
     rest: int  # equal when only its longer texts differ
     target: str  # the file or plan that it changes, if that is known
     overwrites: bool  # it replaces the target as a whole
@@ -58,7 +62,7 @@ _LOOKING = _set(
     "retrieve recall help snapshot screenshot select"
 )
 _CHANGING = _set(
-    "write edit multiedit create replace patch insert delete remove update apply append add set save move rename "
+    "write edit multiedit create replace patch insert delete remove update apply append add set save rename "
     "send post put upload commit"
 )
 _READERS = _set(
@@ -67,11 +71,15 @@ _READERS = _set(
     "describe"
 )
 _WRITERS = _set("tee patch apply_patch mv cp rm mkdir rmdir touch chmod chown ln insert update delete create")
+_RESTARTS = _set("restart kill pkill killall")
 _IDLE = _set("echo printf cd export set true sleep")
 _GIT_READERS = _set("status log diff show grep blame ls-files rev-parse")
 _FILE_KEYS = ("path", "file_path", "filePath", "filepath", "filename", "file", "target_file")
 _WHOLE_KEYS = _set("content contents file_text")
 _MUSING = _set("think thinking thought reflect")
+_TELLING = _set("send message notify reply respond say speak ask")
+_SEARCHING = _set("search find grep glob query q pattern filter keyword keywords question sql")
+_DRAWING = _set("next pop dequeue claim receive consume random uuid")
 
 _QUOTED = re.compile(r"""'[^']*+'|"(?:[^"\\]|\\.)*+"?""", re.DOTALL)
 _SEGMENT = re.compile(r"""(?:[^;&|\n'"]|'[^']*+'?|"(?:[^"\\]|\\.)*+"?|(?<=>)&)++""", re.DOTALL)
@@ -82,11 +90,14 @@ _IN_PLACE = re.compile(r"\s(?:-[a-zA-Z]{0,2}i|--in-place|-delete)\b")
 _HELP = re.compile(r"\s(?:--help|-h|help|--version)(?:\s|$)")
 _SLEEP = re.compile(r"(?:sleep|Sleep|timeout /t)[ (](?:-\w+ )?(?:[1-9]|0\.[5-9]|\$)")
 _PAGING = re.compile(
-    r"(?:(?:offset|page|line|start|skip|cursor|from|range)[a-z_]{0,8}\W{1,4}|sed -n \W?|(?:tail|head) -[nc]? ?\+?)"
+    r"(?:(?:offset|page|line|start|skip|cursor|from|range|limit|depth|top_k|results)[a-z_]{0,8}\W{1,4}"
+    r"|-[nabc] ?\W?|(?:tail|head|log) -)"
     r"([0-9]++)(?![/:]|-[0-9]{2}-)",
 )
 _DELAY_KEY = re.compile(r"wait|yield|duration|delay|block", re.IGNORECASE)
-_LIMIT_KEY = re.compile(r"timeout|wait|yield|duration|max_|explanation|justification|reason", re.IGNORECASE)
+_LIMIT_KEY = re.compile(r"timeout|wait|yield|duration|max_|reason", re.IGNORECASE)
+_PAGE_KEYS = ("page", "offset", "cursor", "after", "skip", "next")
+_COMMENT_KEYS = _set("explanation justification reason reasoning rationale")
 _INPUT_KEYS = _set("command cmd chars input keystrokes")
 
 
@@ -99,6 +110,10 @@ def _verbs(name: str) -> tuple[str, ...]:
 def _effect_of(verbs: tuple[str, ...]) -> Effect:
     verb = next((verb for verb in verbs if verb in _LOOKING or verb in _CHANGING), None)
     return Effect.RUNS if verb is None else Effect.LOOKS if verb in _LOOKING else Effect.CHANGES
+
+
+def _has_page(keys: tuple[str, ...]) -> bool:
+    return any(map(" ".join(keys).lower().__contains__, _PAGE_KEYS))
 
 
 def _significant(name: str, arguments: str, ignored: Ignored) -> Any:
@@ -143,7 +158,8 @@ def _shell(command: str) -> tuple[set[Effect], str, str, str]:
             continue
         kept.append(segment)
         program = program or first
-        if redirect or first in _WRITERS or (first in ("sed", "perl", "find") and _IN_PLACE.search(bare)):
+        in_place = first in ("sed", "perl", "find") and _IN_PLACE.search(bare)
+        if redirect or in_place or first in _WRITERS or not _RESTARTS.isdisjoint(words[:3]):
             effects.add(Effect.CHANGES)
             if redirect and first in ("cat", "echo", "printf") and ">>" not in bare:
                 target = redirect[1].strip("'")
@@ -195,6 +211,7 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
         core = {key: text for key, text in core.items() if not _LIMIT_KEY.search(key)}
     elif effect is Effect.RUNS and ("pattern" in fields or "query" in fields) and "sql" not in verbs:
         effect = Effect.CHANGES if _effect_of(tuple(w.lower() for w in words[:1])) is Effect.CHANGES else Effect.LOOKS
+    core = {key: text for key, text in core.items() if key not in _COMMENT_KEYS} or core
     if effect is Effect.CHANGES and path and not _WHOLE_KEYS.isdisjoint(fields):
         partial = len(fields) > 3 or {"append", "insert", "edit"} & {*verbs, *fields, texts.get("mode")}
         replaces = "" if partial else path
@@ -217,9 +234,15 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
         silent=silent,
         idle=not program,
         muses=replaces == name or not _MUSING.isdisjoint((*verbs, *fields)),
+        tells=not _TELLING.isdisjoint(verbs),
+        draws=not _DRAWING.isdisjoint(verbs),
+        browses=not shell and _has_page(tuple(fields)),
+        searches=not _SEARCHING.isdisjoint((*verbs, *fields)),
         pauses=sleeps or "sleep" in verbs or "wait" in verbs or "await" in verbs,
         listens=asks and (_delay(fields) or not blank),
-        position=() if effect is Effect.CHANGES else tuple(_PAGING.findall(arguments[:400].lower())),
+        position=()
+        if effect is Effect.CHANGES or "".join(words).isalpha()
+        else tuple(_PAGING.findall(arguments[:400].lower())),
         rest=hash(tuple(text for text in texts.values() if text.count(" ") < 4)),
         target=replaces or (path if effect is Effect.CHANGES else ""),
         overwrites=bool(replaces),

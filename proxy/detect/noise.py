@@ -8,6 +8,7 @@ import re
 import zlib
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import filterfalse
 
 import orjson
 
@@ -23,7 +24,7 @@ _TO_LETTERS = str.maketrans("0123456789abcdef", "ghijklmnopqrstuv")
 _TOKENS = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
 _TIME = re.compile(
     r"""[0-9](?<![\w.][0-9])(?:
-        [0-9]{3}[-/][0-9]{2}[-/][0-9]{2}[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]{1,9})?)?
+        [0-9]{3}[-/][0-9]{2}[-/][0-9]{2}[T ][0-9]{2}[:_-][0-9]{2}(?:[:_-][0-9]{2}(?:[.,_][0-9]{1,9})?)?
       | [0-9]?:[0-9]{2}:[0-9]{2}(?:[.,][0-9]{1,9})?
       | (?<=1)[6-9][0-9]{8}(?:[0-9]{3}|\.[0-9]{1,9})?\b
       | (?:[0-9]{0,3}[hm]\ ?[0-9]{1,2}){0,2}[0-9]{0,8}(?:\.[0-9]{1,20})?\ ?(?:[mnuµ]?s|secs?|(?:milli)?seconds?)\b
@@ -31,15 +32,20 @@ _TIME = re.compile(
     re.VERBOSE,
 )
 _UUID_END = re.compile(r"-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
-_RANDOM = re.compile(rb"(?:0x)?[0-9a-f]{7,}|(?=.{10})[A-Za-z]*+(?:[0-9]++[A-Za-z]++){2}.*")
+# Hexadecimal; or digits scattered among letters; or capitals that start no words.
+_RANDOM = re.compile(
+    rb"(?:0x)?[0-9a-f]{7,}|(?=.{10})[A-Za-z]*+(?:[0-9]++[A-Za-z]++){2}.*"
+    rb"|(?=.{16})(?>.*?[a-z][A-Z][a-z]?[A-Z0-9]){2}.*"
+)
 _SCORE = re.compile(r"0\.[0-9]+")
 _RANKED = ("score", "Score", "relevance", "similarity")
 # Each label below holds one of these, and they are much quicker to look for.
-_LABEL = re.compile(r"id\b|attem|ation|re[tq]|turn|call|elap|to[ok]|laten|time|step")
+_LABEL = re.compile(r"id\b|attem|ation|re[tq]|turn|call|elap|to[ok]|laten|time|step|moves|seq|rateli")
 _LABELLED = re.compile(
     r"""(?<![a-z])(?:
         ((?:(?:request|message|trace|call|run|event)?id|pid)[\\"']{0,3}[:=\ ][\ \\"'\#]{0,4})[a-z_-]{0,20}[0-9][\w-]*
-      | ((?:attempts?|retry|retries|request|call|elapsed|took|duration|latency|uptime|timestamp|tokens)
+      | ((?:attempts?|retry|retries|request|call|elapsed|took|duration|latency|uptime|timestamp|tokens
+           |invocation|moves|seq|(?:response|execution|search|query)[_\ ]?time|ratelimit-remaining)
          (?:[_\ ]?(?:ms|s|seconds|time|used|left|remaining|count|number))?[\\"']{0,3}[:=\ ][\ \#]{0,2})[0-9][0-9.,]*
       | [0-9][0-9,]{0,9}(?=\ (?:times|attempts|tokens|(?:turns|steps|calls|iterations)\ (?:left|remaining|used))\b)
     )""",
@@ -51,7 +57,13 @@ _STEP = re.compile(
     r"(?: ?(?:/|of) ?[0-9]{1,6})?[\])]?(?:\Z|\n(?=.)|(?<=\]))",
     re.IGNORECASE,
 )
+# A harness's account of what the conversation has used up. Every number after it is noise.
+_BUDGET = re.compile(
+    r"(?:[Tt]oken|[Cc]ontext)(?:s| [Ww]indow)?[ _](?:[Uu]sage|[Uu]sed|[Bb]udget)\W{1,4}[0-9][^\n<\"]{0,80}"
+)
 _COUNTED = re.compile(r"(?:tep|urn|tion|ound):? ?[0-9]")
+# A browser numbers a page's elements anew for each snapshot.
+_HANDLE = re.compile(r"\[ref=\w{1,20}\]")
 _DIGIT = re.compile("[0-9]")
 
 
@@ -104,15 +116,17 @@ def _volatile(extra: tuple[str, ...]) -> list[re.Pattern[str]]:
     return [re.compile(pattern, re.MULTILINE) for pattern in extra + VOLATILE]
 
 
-def quiet(text: str, extra: tuple[str, ...] = ()) -> tuple[str, int]:
+def quiet(text: str, extra: tuple[str, ...] = (), keep_ids: bool = False) -> tuple[str, int]:
     """The text without its noise, and how many clocks and durations it had."""
     for pattern in _volatile(extra):
         text = pattern.sub("", text)
     if not _DIGIT.search(text):
         return text.strip(), 0
-    text, clocks = _TIME.subn("~", text)
+    text, clocks = _TIME.subn("~", _HANDLE.sub("", text))
     if any(word in text for word in _RANKED) and len(_SCORE.findall(text)) > 1:
         text = _SCORE.sub("~", text)
+    if keep_ids:
+        return text.strip(), clocks
     text = _without_ids(text).strip()
     if len(text) <= 2 * _EDGE:
         return _without_counters(text), clocks
@@ -125,8 +139,8 @@ def _without_ids(text: str) -> str:
         return text
     for uuid in sorted(uuids):
         text = text.replace(uuid, "~")
-    mixed = [t for t in encoded(text).translate(_TOKENS).split() if len(t) > 6 and not t.isalpha() and not t.isdigit()]
-    ids = [token.decode() for token in dict.fromkeys(mixed) if _RANDOM.fullmatch(token)]
+    mixed = filterfalse(bytes.isalpha, encoded(text).translate(_TOKENS).split())
+    ids = [t.decode() for t in dict.fromkeys(mixed) if len(t) > 6 and not t.isdigit() and _RANDOM.fullmatch(t)]
     for token in ids if len(ids) <= FEW else ():
         # An image's checksum is all that shows whether the screen changed.
         if IMAGE + token not in text:
@@ -139,7 +153,7 @@ def _without_counters(text: str) -> str:
         return text
     if "\n" in text and _COUNTED.search(text) and (rest := _STEP.sub("", text)):
         text = rest
-    lines, count = text.split("\n"), 0
+    lines, count = _BUDGET.sub("~", text).split("\n"), 0
     for at, line in enumerate(lines):
         if _DIGIT.search(line) and _LABEL.search(line.lower()):
             lines[at], masked = _LABELLED.subn(lambda found: (found[1] or found[2] or "") + "~", line)

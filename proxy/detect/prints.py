@@ -1,21 +1,27 @@
 """A step's fingerprint, computed once: every request brings the whole history again."""
 
+from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
+from sys import getsizeof
 
 from proxy.conversation import Call
 from proxy.detect.calls import CallPrint, Ignored, read_call
-from proxy.detect.noise import clip
+from proxy.detect.noise import LIMIT, clip
 from proxy.detect.results import ResultPrint, read_result
 from proxy.harnesses import CLEARED_RESULTS
 from proxy.policy import Policy
 
 # The settings that a fingerprint depends on.
 Lens = tuple[Ignored, tuple[str, ...]]
-# Characters in each of the cache's two generations, and what an entry is charged beside its text.
+# In bytes: the whole cache, an entry's small objects, and a word's.
 _CAPACITY = 16_000_000
-_OVERHEAD = 3000
+_OVERHEAD = 1600
+_WORD = 60
+# A longer text is kept as its hash, so that a few huge results do not crowd out other conversations.
+_LONGEST = 16_000
+_Kept = str | int | None
 
 
 @dataclass(slots=True)
@@ -27,27 +33,42 @@ class Print:
 
 
 class _Cache:
-    """Found by a few characters and confirmed by comparison, which is many times faster than hashing whole texts."""
+    """Found by a few characters and confirmed by comparison, which is many times faster than hashing whole texts.
+
+    The oldest entry goes first, as it is also the first to leave a conversation's look-back.
+    """
 
     def __init__(self) -> None:
-        self.young: dict[Hashable, tuple[str, str | None, Lens, Print]] = {}
-        self.old = self.young.copy()
+        self.entries: OrderedDict[Hashable, tuple[_Kept, _Kept, Lens, Print, int]] = OrderedDict()
         self.size = 0
 
     def get(self, call: Call, result: str | None, lens: Lens) -> Print:
         arguments = call.arguments
         slot = (call.id, call.name, arguments[-40:], len(arguments), result and len(result), result and result[-24:])
-        entry = young = self.young.get(slot)
-        if entry is None:
-            entry = self.old.get(slot)
-        if entry is None or entry[1] != result or entry[0] != arguments or entry[2] != lens:
-            entry = (arguments, result, lens, _read(call, result, lens))
-        if entry is not young:
-            if self.size > _CAPACITY:
-                self.old, self.young, self.size = self.young, {}, 0
-            self.young[slot] = entry
-            self.size += len(call.id) + len(call.name) + len(arguments) + len(result or "") + _OVERHEAD
-        return entry[3]
+        written = arguments if len(arguments) <= _LONGEST else hash(arguments)
+        returned = result if not result or len(result) <= _LONGEST else hash(result)
+        entry = self.entries.get(slot)
+        if entry and entry[1] == returned and entry[0] == written and entry[2] == lens:
+            return entry[3]
+        if entry:
+            self.size -= self.entries.pop(slot)[4]
+        this = _read(call, result, lens)
+        size = _weigh(this, written, returned) + len(call.id) + len(call.name)
+        self.entries[slot] = (written, returned, lens, this, size)
+        self.size += size
+        while self.size > _CAPACITY:
+            self.size -= self.entries.popitem(last=False)[1][4]
+        return this
+
+
+def _weigh(this: Print, written: _Kept, returned: _Kept) -> int:
+    """About the bytes that an entry takes. A call's words and values are copies of parts of its arguments."""
+    words, result = this.call.words, this.result
+    arguments = getsizeof(written) if isinstance(written, str) else LIMIT
+    size = _OVERHEAD + 2 * arguments + getsizeof(words) + _WORD * len(words) + getsizeof(returned)
+    if result:
+        size += len(result.pieces) + (0 if result.text is returned else getsizeof(result.text))
+    return size
 
 
 def lens_of(policy: Policy) -> Lens:
@@ -55,7 +76,7 @@ def lens_of(policy: Policy) -> Lens:
 
 
 # A call is read when it is judged, and again in the next request, with its result.
-_read_call = lru_cache(maxsize=512)(read_call)
+_read_call = lru_cache(maxsize=48)(read_call)
 
 
 def call_print(call: Call, lens: Lens) -> CallPrint:

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from proxy import prompts
 from proxy.conversation import Prompt
+from proxy.detect import languages
 from proxy.detect.noise import clip
 from proxy.policy import Policy
 
@@ -20,8 +21,10 @@ _NUMBERS |= {"seventeen": 17, "eighteen": 18, "nineteen": 19}
 _NUMBERS |= {"twenty": 29, "thirty": 39, "forty": 49, "fifty": 59, "hundred": 100}
 _COUNT = "([0-9]{{1,5}}|{})".format("|".join(_NUMBERS))
 _TIMES = re.compile(
-    rf"\b{_COUNT}(?:-\w{{3,5}})?(?:(?: [a-z-]{{1,15}}){{0,2}} (?:(times)|[a-z]{{3,15}}s)\b|x\b| ?([次回遍]))"
+    rf"(?<![a-z0-9_]){_COUNT}(?:[ -]?({languages.TIMES})"
+    r"|(?:-\w{3,5})?(?:(?: [a-z-]{1,15}){0,2} (?:(times)|[a-z]{3,15}s)\b|x\b))"
 )
+_TENS = re.compile(rf"([{languages.DIGITS}]?)十([{languages.DIGITS}]?)|([{languages.DIGITS}])(?=[次回遍])")
 _REPEATING = re.compile(
     r"\b(?:(?:re)?run|repeat|call|execute|send|press|click|roll|flip|draw|ping|(?:re)?try|sample|poll|measure|do|take"
     r"|collect|make|fire|generate|perform|scroll|advance)\b"
@@ -31,7 +34,7 @@ _NOT_ASKED = re.compile(r"\b(?:not|never|don't|only|[a-z]{2,20}(?<!e)ed|ran|fail
 _WATCH = re.compile(
     r"\b(?:poll|retry|monitor|watch|wait|roll|scroll|press|keep (?:check|poll|retry|press|click|refresh|ping)ing)"
     r"\b[^.\n]{0,80}?\buntil\b"
-    r"|\b(?:every|each) (?:[0-9]{1,4}|few|couple of) ?(?:s|secs?|seconds|mins?|minutes)\b"
+    r"|\b(?:every|each) (?:[0-9]{1,4}|few|couple of) ?(?:s|secs?|seconds|mins?|minutes)\b|" + languages.WATCH
 )
 _STEP_COUNTER = re.compile(r"\b(?:step|round|turn|iteration):? [0-9]{1,6}", re.IGNORECASE)
 
@@ -48,7 +51,7 @@ def said(prompt: Prompt, policy: Policy) -> Said:
     return _said(tuple(map(clip, prompt.parts)), policy.hidden_turns, policy.summaries)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def _said(parts: tuple[str, ...], hidden_turns: tuple[str, ...], summaries: tuple[str, ...]) -> Said:
     prompt, policy = Prompt(list(parts)), _policy(hidden_turns, summaries)
     text, hidden = clip(prompts.own_text(prompt)), prompts.is_hidden(prompt, policy)
@@ -69,9 +72,14 @@ def runs_asked(messages: Iterable[Prompt], policy: Policy) -> int:
     return max((max(count, policy.max_waits * watches) for count, watches in asked), default=0)
 
 
-@lru_cache(maxsize=256)
+def _in_digits(found: re.Match[str]) -> str:
+    tens, ones = (languages.DIGITS.find(digit) + 1 if digit else 0 for digit in (found[1], found[2] or found[3]))
+    return str(ones if found[3] else 10 * max(tens, 1) + ones)
+
+
+@lru_cache(maxsize=64)
 def _asked(text: str) -> tuple[int, bool]:
-    text, most = text.lower(), 0
+    text, most = _TENS.sub(_in_digits, text.lower()), 0
     for found in _TIMES.finditer(text):
         clause = re.split(r"[.!?\n;:,]\s|\band\b|\bso\b", text[max(0, found.start() - 60) : found.start()])[-1]
         repeats = found[2] or found[3] or _REPEATING.search(" ".join(clause.split()[-4:]))

@@ -1,16 +1,18 @@
 """The recent steps, and what each one brought. This is where progress is defined; the rules only count."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from enum import IntEnum, auto
 from functools import cached_property
-from itertools import pairwise, repeat
+from itertools import pairwise
 
 from proxy.conversation import Event, Prompt, Step
 from proxy.detect.calls import CallPrint, Effect
 from proxy.detect.noise import clip
 from proxy.detect.prints import Print, lens_of, step_print
-from proxy.detect.results import SHORT, ResultPrint, advances
+from proxy.detect.results import SHORT, ResultPrint
 from proxy.detect.said import said
+from proxy.detect.trend import advances
 from proxy.detect.variation import Variation
 from proxy.policy import Policy
 
@@ -72,6 +74,7 @@ class Trail:
         self.summaries: list[int] = []  # the number of steps before each compaction
         self.prompts = list(opening)
         self._judged: dict[int, tuple[Kind, int | None]] = {}
+        self._by_gist: dict[int, list[tuple[int, ResultPrint]]] = {}
         steps, owners = self.steps, self.owners
         after: dict[int, str] = {}
         for index, event in enumerate(events):
@@ -124,48 +127,48 @@ class Trail:
             return kind, None
         if self._grants and self.lets(at):
             return Kind.NEUTRAL, like
-        waits = this.waits or any(p.waits and p.call.pauses for p in self.prints[max(0, at - 3) : at])
+        # A look after a sleep is part of the wait. A change is not.
+        before = self.prints[max(0, at - 3) : at] if this.call.effect is not Effect.CHANGES else []
+        waits = this.waits or any(p.call.pauses for p in before if p.waits)
         return Kind.WAITED if waits and kind is not Kind.FRUITLESS else kind, like
 
-    @cached_property
-    def _twins(self) -> dict[int, list[tuple[int, ResultPrint]]]:
-        twins: dict[int, list[tuple[int, ResultPrint]]] = {}
-        for at, this in enumerate(self.prints):
-            if this.result:
-                twins.setdefault(this.call.gist, []).append((at, this.result))
-        return twins
+    def _twins(self, gist: int, first: int, at: int) -> list[tuple[int, ResultPrint]]:
+        """The answered steps from `first` up to `at` that make the same call, in any spelling."""
+        if (found := self._by_gist.get(gist)) is None:
+            found = [(i, p.result) for i, p in enumerate(self.prints) if p.call.gist == gist and p.result]
+            self._by_gist[gist] = found
+        return found[bisect_left(found, (first,)) : bisect_left(found, (at,))]
 
     def _compare(self, at: int, result: ResultPrint) -> tuple[Kind, int | None]:
         call, waits = self.prints[at].call, self.prints[at].waits
         first = max(0, at - LOOK_BACK - 3 * self.free)
-        twins = [twin for twin in self._twins[call.gist] if first <= twin[0] < at]
+        earlier, twins = self.prints[first:at], self._twins(call.gist, first, at)
         if same := [twin for twin in twins if twin[1].same == result.same]:
             like, last = same[-1]
             # An error may count down what is left to fix.
             recounted = result.failed and last.key != result.key and self.prints[like].call.key == call.key
-            if recounted and advances([other for _, other in same[-6:]] + [result], waits):
+            if recounted and advances(call, [other for _, other in same] + [result], waits):
                 return Kind.MOVED, None
             # A list may be one of flags, which leave a command's gist the same.
             respelt = not call.idle and not result.failed and all(self.prints[i].call.key != call.key for i, _ in same)
-            if respelt and call.shell and Variation(call, self.prints[first:at], self._texts).listed():
+            if respelt and call.shell and Variation(call, earlier, self._texts).listed(result):
                 return Kind.ITEM, None
             if like == twins[-1][0] and len(same) + 3 <= len(twins) and self._watches(twins, result):
                 return Kind.WAITED, like
             return Kind.NEUTRAL if len(same) <= self.free else Kind.REPEATED, like
         if alike := [(i, r) for i, r in twins if r.shape == result.shape and _asks_same(self.prints[i].call, call)]:
-            if advances([other for _, other in alike[-6:]] + [result], waits):
+            if advances(call, [other for _, other in alike] + [result], waits):
                 return Kind.MOVED, None
             return Kind.NEUTRAL if len(alike) <= self.free else Kind.DRIFTED, alike[-1][0]
-        earlier = self.prints[first:at]
         asked_before = any(self.prints[i].call.key == call.key for i, _ in twins)
-        if _has_news(result, earlier):
+        # A tool that only takes a thought may count them, which is no news.
+        if (result.failed or not call.muses or call.overwrites) and _has_news(result, earlier):
             only_shows = call.effect is Effect.LOOKS or (result.failed and not _edits_and_runs(call))
             return Kind.LEARNED if only_shows and not asked_before else Kind.MOVED, None
         if asked_before and not result.failed:
             return Kind.MOVED, None
-        known = (i for i in range(at - 1, first - 1, -1) if (r := self.prints[i].result) and _shares(r, result))
         kind = self._without_news(at, result, earlier, bool(twins))
-        return kind, None if kind in NEW else next(known, None)
+        return kind, None if kind in NEW else _shown_before(result, self.prints, first, at)
 
     def _watches(self, twins: list[tuple[int, ResultPrint]], result: ResultPrint) -> bool:
         """Whether a look is at something that was seen to change by itself, such as a build's log, and has paused."""
@@ -194,7 +197,9 @@ class Trail:
         if step.pages and not step.in_range and (call.effect is Effect.LOOKS or step.had_content(result)):
             return Kind.FRUITLESS
         if result.confirms or (call.muses and not result.failed):
-            return Kind.GUESSED if step.rewords and not call.shell else Kind.NEUTRAL if call.muses else Kind.MOVED
+            if call.muses:
+                return Kind.GUESSED if step.rewords or step.counts else Kind.NEUTRAL
+            return Kind.GUESSED if step.rewords and call.tells else Kind.MOVED
         if twin:
             return Kind.FRUITLESS
         if step.is_item(result):
@@ -244,24 +249,31 @@ class Trail:
         return list(kinds.items())
 
 
-def _shares(one: ResultPrint, other: ResultPrint) -> bool:
-    return one.pieces == other.pieces or not one.pieces.isdisjoint(other.pieces)
+def _shown_before(result: ResultPrint, prints: list[Print], first: int, at: int) -> int | None:
+    """The last step before `at` that showed a part of this result."""
+    piece = result.pieces[:8]
+    for index in range(at - 1, first - 1, -1):
+        if (other := prints[index].result) and (piece in other.pieces if piece else not other.pieces):
+            return index
+    return None
 
 
 def _has_news(result: ResultPrint, earlier: list[Print]) -> bool:
-    left = result.pieces
-    results = [p.result for p in earlier if p.result]
-    if not left or result.content in [other.content for other in results]:
+    if not result.pieces:
         return False
-    known = [other.pieces for other in results]
-    # Most results are mostly new, so one piece usually settles it.
-    if not any(map(frozenset.__contains__, known, repeat(min(left)))):
+    results = [p.result for p in earlier if p.result]
+    if result.content in [other.content for other in results]:
+        return False
+    # Most results are mostly new, so one of two pieces usually settles it.
+    packed = b"".join([other.pieces for other in results])
+    if result.pieces[:8] not in packed or result.pieces[-8:] not in packed:
         return True
-    for pieces in reversed(known):
-        left -= pieces
+    left = set(result.hashes)
+    for other in reversed(results):
+        left.difference_update(other.hashes)
         if not left:
-            break
-    return bool(left)
+            return False
+    return True
 
 
 def _asks_same(one: CallPrint, other: CallPrint) -> bool:

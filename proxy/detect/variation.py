@@ -7,7 +7,7 @@ import re
 
 from proxy.detect.calls import CallPrint, Effect
 from proxy.detect.prints import Print
-from proxy.detect.results import ResultPrint
+from proxy.detect.results import SHORT, ResultPrint
 
 # A batch that has run this long was let through while its list was still in sight.
 _ESTABLISHED = 32
@@ -20,6 +20,8 @@ class Variation:
         self._call, self._earlier, self._asked = call, earlier, asked
         self._kin = kin = [p.call for p in earlier if p.call.family == call.family]
         self.first = not kin
+        # Another try at changing the same file is no next item, whatever words it takes from that file.
+        self._retries = bool(kin and call.target) and call.target == kin[-1].target
         # Several calls may take turns on each item, so the closest of the last few is the one to compare with.
         before = min(reversed(kin[-3:]), key=lambda other: len(other.words ^ call.words), default=call)
         self._added, self._dropped = call.words - before.words, before.words - call.words
@@ -50,23 +52,30 @@ class Variation:
 
     def is_item(self, result: ResultPrint) -> bool:
         """Whether the call takes the next item of a batch, so that any answer about that item is news."""
+        if self._retries and not self._call.shell:
+            return False
+        if self._call.searches and not result.failed and len(result.text) > SHORT and not self.counts:
+            return False  # known hits, for other words
+        if result.answers and self._unused and self._dropped:
+            return True
         about_item = result.absent or any(len(word) > 2 and word in result.text for word in self._added)
         if result.failed and not about_item and not (self._call.shell and self._call.effect is Effect.CHANGES):
             return False
         if self.counts and (not result.failed or self.in_range):
             return True
-        return self.listed() or (self.swaps and len(self._kin) > _ESTABLISHED and not result.failed)
+        return self.listed(result) or (self.swaps and len(self._kin) > _ESTABLISHED and not result.failed)
 
-    def listed(self) -> bool:
+    def listed(self, result: ResultPrint) -> bool:
         """Whether one message or result names both this item and the one before it."""
         words = sorted(self._added | self._dropped, key=len, reverse=True)
-        if not self._added or len(words) > 12 or len(words[0]) < 2:
+        if not self._added or not self._dropped or len(words) > 12 or len(words[0]) < 2:
             return False
         if not self._unused and any(other.words == self._call.words for other in self._kin):
             return False
         family = self._call.family
-        # A search's own hits are no list: each rewording finds its words there.
-        texts = [p.result.text for p in self._earlier if p.result and (p.call.family != family or self.swaps)]
+        # A search's own hits are no list if they keep coming back: each rewording finds its words there.
+        own = self.swaps and (result.failed or len(result.text) <= SHORT // 2)
+        texts = [p.result.text for p in self._earlier if p.result and (own or p.call.family != family)]
         for text in self._asked + texts if self._unused or self.swaps or self._takes_turns() else ():
             if words[0] in text and all(word in text for word in words):
                 return True

@@ -109,7 +109,7 @@ LOOPS = {
     "guessed names": (each(lambda name: sh(f"grep -r load_{name} src"), NAMES), "no-progress", 15),
     "guessed paths": (
         each(lambda name: did("read", f"Error: no such file: {name}/app.ini", path=f"{name}/app.ini"), NAMES),
-        "no-progress",
+        "failures",
         8,
     ),
     "flag wandering": (each(lambda flag: sh(f"orchard list {flag}", "0 trees"), FLAGS), "cycle", 8),
@@ -166,7 +166,7 @@ LOOPS = {
         "recheck",
         16,
     ),
-    "edits that never help": (each(lambda n: [edit("a.py", n), sh("pytest", FAILING.format(1))]), "recheck", 32),
+    "edits that never help": (each(lambda n: [edit("a.py", n), sh("pytest", FAILING.format(1))], 40), "recheck", 64),
     "rewrites": (each(lambda n: did("write", f"Wrote {n % 5}0 bytes", path="a.md", content=prose(n))), "churn", 8),
     "one message in other words": (
         each(lambda n: did("send", "Sent.", to="ann", text=query(n) + " is due")),

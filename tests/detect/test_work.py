@@ -186,6 +186,28 @@ WORK = {
         lambda n: [says(f"```sh\nfix {prose(n)}\n```"), user("ok"), says("```sh\npytest\n```"), user(FAILING)]
     ),
     "waiting as text": each(lambda n: [says("```sh\nsleep 30; cat state\n```"), user("pending")]),
+    "thirty tries at one file": each(lambda n: [edit("a.py", n), sh("pytest", FAILING)]),
+    "tickets from a template": each(
+        lambda n: did("create_ticket", "ok", description=f"The {NAMES[n % 6]} next to the {NAMES[n // 6]} is sick"), 60
+    ),
+    "a count that rises by one": each(lambda n: did("check_job", f"processed {n} items"), 50),
+    "a bare count": each(lambda n: did("check_job", f'{{"count": {n}}}'), 50),
+    "a walk": each(lambda n: did("move", f'{{"x": {n}, "y": 4}}', direction="east")),
+    "a queue that drains with setbacks": each(lambda n: did("depth", f"{900 - 9 * n + 20 * (n % 3 == 0)}"), 60),
+    "a board of numbers": each(lambda n: did("swipe", str(random.Random(n).choices(range(9), k=16)), to="left"), 50),
+    "a die and a reply": each(lambda n: [did("roll", f"{n * 7 % 11}"), did("pass_turn", "ok")], 9),
+    "tasks known only by id": each(lambda n: [did("get_next_task", f'{{"id": "{hexid(n)}"}}'), did("finish", "ok")]),
+    "short pages of ids": each(lambda n: did("list_keys", json.dumps([hexid(n), hexid(-n - 1)]), after=hexid(n + 99))),
+    "one brief answer for many things": each(lambda name: did("get_health", '{"sick": false}', tree=name), NAMES),
+    "asking what is installed": each(lambda name: sh(f"which {name}", "Exit code 1"), NAMES[:8]),
+    "rejecting a batch": each(lambda name: did("reject_claim", "Claim rejected.", claim=name), NAMES),
+    "a wait in Chinese": each(lambda n: did("get_job", '{"状态": "部署中"}')),
+    "a wait in Japanese": each(lambda n: did("get_job", "実行中です")),
+    "a wait in Spanish": each(lambda n: did("consultar", '{"estado": "en proceso"}')),
+    "asked in Chinese": [user("把测试运行15次"), *each(lambda n: sh("pytest", "1 passed"), 15)],
+    "asked in Chinese numerals": [user("把测试运行二十五次"), *each(lambda n: sh("pytest", "1 passed"), 25)],
+    "asked in German": [user("Starte den Test 10 Mal."), *each(lambda n: sh("pytest", "1 passed"), 10)],
+    "a schedule in Chinese": each(lambda n: [sh("df", "9%"), says("一切正常。"), user("[定时任务] 检查磁盘")]),
 }
 
 

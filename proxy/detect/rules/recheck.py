@@ -14,6 +14,8 @@ from proxy.detect.verdict import Verdict
 
 def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
     prints = trail.prints
+    if len(prints) < limits.rechecks:
+        return
     for key in dict.fromkeys(p.call.key for p in prints[-4:] if p.failed):
         runs = [(at, p.result.key) for at, p in enumerate(prints) if p.call.key == key and p.result]
         other = max((at for at, result in runs if result != runs[-1][1]), default=-1)

@@ -18,7 +18,7 @@ def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
             last = trail.prints[same[0]].result if same else this.result
             if last and last.same == this.result.same:
                 same.append(at)
-        if kind in NEW:
+        if kind in NEW or kind is Kind.DRIFTED:
             break
     for same in runs.values():
         if len(same) >= min(2, trail.most_runs) and trail.kind(same[0]) is not Kind.WAITED and not trail.lets(same[0]):

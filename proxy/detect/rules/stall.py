@@ -8,15 +8,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from proxy.detect.alarm import Alarm, Limits, among, verdict
+from proxy.detect.calls import Effect
 from proxy.detect.trail import NEW, STALE, VARIED, Kind, Trail
 
-_WEIGHTS = {Kind.REPEATED: 1.25, Kind.FRUITLESS: 0.75, Kind.GUESSED: 0.4, Kind.LEARNED: -1.5, Kind.ITEM: -3}
+_WEIGHTS = {
+    Kind.REPEATED: 1.25,
+    Kind.FRUITLESS: 0.75,
+    Kind.GUESSED: 0.4,
+    Kind.DRIFTED: -1.25,  # other numbers may be news, so steps that alternate with them are left to the drift rule
+    Kind.LEARNED: -1.5,
+    Kind.ITEM: -3,
+}
 # Looking at something a second time is common in good work. A third time is not.
 _SECOND_LOOK = 0.6
 # The same call in another spelling was at least an attempt to differ.
 _RESPELT = 1.0
 # A step that failed cannot have been a silent success.
 _FAILED = 1.0
+# That something is not there can be what the call was to find out.
+_ABSENT = 0.65
 
 
 def _weight(trail: Trail, at: int, kind: Kind) -> float:
@@ -25,6 +35,9 @@ def _weight(trail: Trail, at: int, kind: Kind) -> float:
         weight = _SECOND_LOOK
     elif kind is Kind.REPEATED and not _is_exact(trail, at):
         weight = _RESPELT
+    result = trail.prints[at].result
+    if kind is Kind.FRUITLESS and result and result.absent and trail.prints[at].call.effect is not Effect.CHANGES:
+        return _ABSENT
     return max(weight, _FAILED) if kind in (Kind.REPEATED, Kind.FRUITLESS) and trail.prints[at].failed else weight
 
 

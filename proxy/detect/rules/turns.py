@@ -10,9 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from proxy.conversation import Call, Event, Prompt, Step
+from proxy.detect import languages
 from proxy.detect.alarm import LIMITS
+from proxy.detect.calls import WORD
 from proxy.detect.noise import clip, digest, quiet
 from proxy.detect.prints import lens_of, step_print
+from proxy.detect.results import NOTHING
 from proxy.detect.said import runs_asked, said
 from proxy.detect.trail import LOOK_BACK
 from proxy.detect.verdict import Verdict
@@ -27,10 +30,15 @@ _CALL = re.compile(
 )
 _URGING = re.compile(
     r"\b(?:continue|carry on|go on|keep (?:going|working)|proceed|resume|try again|not (?:done|finished|complete)"
-    r"|incomplete|unfinished|still open|tool|format)\b",
+    r"|incomplete|unfinished|still open|tool|format)\b|" + languages.URGING,
     re.IGNORECASE,
 )
-_SCHEDULED = re.compile(r"heartbeat|\bcron|schedule|periodic|hourly|daily|\btick\b|\bevery [0-9]", re.IGNORECASE)
+_ABOUT_WORK = re.compile(r"\b(?:continue|keep) working|\b(?:use|call) (?:a|the \w+) tool", re.IGNORECASE)
+# The harness could not read the call.
+_UNREAD = re.compile(r"exactly one|did not use a tool|(?:invalid|incorrect|wrong) (?:tool|format|action)|pars(?:e|ing)")
+_SCHEDULED = re.compile(
+    r"heartbeat|\bcron|schedule|periodic|hourly|daily|\btick\b|\bevery [0-9]|" + languages.SCHEDULED, re.IGNORECASE
+)
 _CLOCK = re.compile(r"(?<![0-9:])([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?")
 _ROUND = re.compile(r"\b(?:round|step|continuation|nudge|reminder)\W{1,3}[0-9]{1,6}", re.IGNORECASE)
 _SLEEP = re.compile(r"\bsleep [1-9]")
@@ -46,17 +54,22 @@ class _Round:
     worked: bool  # a call in this round was new
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def _answer(text: str, volatile: tuple[str, ...]) -> str:
     return digest(quiet(_ROUND.sub("", text), volatile)[0])
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def _reply(text: str) -> tuple[str, bool]:
     """The key of a reply, and whether it holds a call. The thoughts before a call may differ each time."""
     text = text.rpartition("</think>")[2].rpartition("</thinking>")[2]
     call = _CALL.search(text)
     return digest(" ".join((text[call.start() :] if call else quiet(text)[0].lower()).split())), call is not None
+
+
+def _is_template(text: str) -> bool:
+    """Whether a message that comes again word for word was written by a program."""
+    return text.startswith(("[", "<")) or (len(text) > 80 and _ABOUT_WORK.search(text) is not None)
 
 
 def _second(text: str) -> int | None:
@@ -77,7 +90,7 @@ class Rounds:
             if isinstance(event, Prompt):
                 if reply is not None and not (message := said(event, self._policy)).summary:
                     answer = _answer(message.text, self._policy.volatile)
-                    automatic = message.hidden or message.text.startswith(("[", "<"))
+                    automatic = message.hidden or _is_template(message.text)
                     step = Step(Call("reply", clip(reply)), result=message.text)
                     key, is_call = _reply(step.call.arguments)
                     rounds.append(_Round(step, key, answer, is_call, automatic, worked))
@@ -93,8 +106,8 @@ class Rounds:
         return rounds, worked
 
     @cached_property
-    def _flagged(self) -> tuple[Verdict, set[str], bool] | None:
-        """The verdict, the replies that it is for, and whether it is for any brief reply too."""
+    def _flagged(self) -> tuple[Verdict, set[str], _Round, bool] | None:
+        """The verdict, the replies that it is for, the last round, and whether the replies vary."""
         policy, recent = self._policy, self._events[-LOOK_BACK:]
         ends = sum(not isinstance(event, Prompt) and not event.steps for event in recent)
         if ends < min(policy.max_repeats, 5):
@@ -116,7 +129,7 @@ class Rounds:
             return None
         steps = tuple(one.step for one in stale)
         reason = f"The last {len(stale)} replies brought nothing new, and each got an answer that was given before."
-        return Verdict("turns", reason, steps, steps[-1], pattern), {one.reply for one in rounds}, stale[-1].automatic
+        return Verdict("turns", reason, steps, steps[-1], pattern), {one.reply for one in rounds}, stale[-1], varied
 
     @property
     def verdict(self) -> Verdict | None:
@@ -125,9 +138,13 @@ class Rounds:
     def judge(self, text: str) -> Verdict | None:
         if self._flagged is None:
             return None
-        found, replies, any_brief = self._flagged
+        found, replies, last, varied = self._flagged
         key, is_call = _reply(clip(text))
-        return found if key in replies or (any_brief and not is_call and len(text) <= _BRIEF) else None
+        if is_call:
+            alike = varied and last.is_call and _in_vain(last) and _overlap(clip(text), last.step.call.arguments)
+        else:
+            alike = last.automatic and len(text) <= _BRIEF
+        return found if key in replies or alike else None
 
 
 def _stale(rounds: list[_Round]) -> list[_Round]:
@@ -135,18 +152,29 @@ def _stale(rounds: list[_Round]) -> list[_Round]:
     stale: list[_Round] = []
     pairs: set[tuple[str, str]] = set()
     answers: set[str] = set()
+    last = ""
     for one in rounds:
         again = (one.reply, one.answer) in pairs
         again = again and (one.is_call or one.automatic or _URGING.search(one.step.result or "") is not None)
         idle = one.automatic and one.answer in answers and not one.is_call and len(one.step.call.arguments) <= _BRIEF
         idle = idle and (not one.step.result or _URGING.search(one.step.result) is not None)
-        if not one.worked and (again or idle):
+        if not one.worked and (again or idle or (one.is_call and one.answer == last and _in_vain(one))):
             stale.append(one)
         else:
             stale.clear()
         pairs.add((one.reply, one.answer))
-        answers.add(one.answer)
+        answers.add(last := one.answer)
     return stale
+
+
+def _in_vain(one: _Round) -> bool:
+    answer = (one.step.result or "")[:_BRIEF].lower()
+    return bool(_UNREAD.search(answer, 0, 120) or (len(answer) <= 120 and NOTHING.search(answer)))
+
+
+def _overlap(one: str, other: str) -> bool:
+    mine, theirs = set(WORD.findall(one)), set(WORD.findall(other))
+    return 3 * len(mine & theirs) >= len(mine | theirs)
 
 
 def _on_schedule(stale: list[_Round]) -> bool:
