@@ -41,7 +41,9 @@ class Terminal:
 @contextlib.asynccontextmanager
 async def opened(run: Run) -> AsyncIterator[Terminal]:
     terminal = Terminal(run)
-    terminal.tmux("new-session", "-d", "-x", "200", "-y", "200", *ENCLOSED, *run.harness.chat, ";", "set", "remain-on-exit", "on")
+    terminal.tmux(
+        "new-session", "-d", "-x", "200", "-y", "200", *ENCLOSED, *run.harness.chat, ";", "set", "remain-on-exit", "on"
+    )
     try:
         await until(lambda: run.harness.ready in terminal.screen, "the harness's prompt")
         await asyncio.sleep(3)  # some draw the prompt before they read keys
