@@ -16,7 +16,7 @@ run: $(READY)
 	$(BIN)/loopbreak serve $(if $(UPSTREAM),--upstream '$(UPSTREAM)') $(ARGS)
 
 test: $(READY)
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/python -m pytest -q -n 4 $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -11,6 +11,7 @@ from proxy.text import quoted
 CODE = "loop_capped"
 NOT_RUN = "[loopbreak] Not run."
 ASKED_AGAIN = "[loopbreak] The reply was repeating itself, so it was cut and the model was asked again."
+ANSWERED = "[loopbreak] The model was looping, and gave this answer when asked again. It is unverified."
 UNVERIFIED = "[loopbreak] The model is stuck, and was asked for its findings so far. They are unverified."
 # Added to a person's command on its way upstream, as a model makes little of the bare words.
 COMMANDED = "[loopbreak] That message was for the loop guard, which has acted on it. Go on with the task."

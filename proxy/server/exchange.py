@@ -95,6 +95,9 @@ class Exchange:
                     break
                 if gate.delivers() or (referee.turn().text.strip() and not referee.verdict):
                     outcomes.labels("recovered").inc()
+                    # Out of a loop of calls, a weak model may claim a result that it never got.
+                    if refused.steps and not gate.delivers() and not case.errs:
+                        self._outlet.unsent += case.reply.say(wording.ANSWERED)
                     await case.incident(first, "recovered", refused)
                     return await self._conclude(reported=True)
                 verdict, turn = referee.verdict or verdict, referee.turn(dropped=True)

@@ -110,3 +110,12 @@ async def test_programs_get_the_error_once_tries_are_spent(start, api, stream):
         await rig.agent(api, stream).work()
 
     assert (raised.value.status_code, len(rig.model.asked)) == (400, 8)
+
+
+async def test_an_answer_in_words_is_marked_and_is_no_refusal(start, api, stream):
+    rig = await start(lambda asked: Reply("It worked.") if nudged(asked) else Reply(calls=[CAT]), policy=RECOVER)
+    answer = await rig.agent(api, stream).work()
+
+    words, mark = answer.text.split("\n\n")
+    assert (words, answer.ending, answer.refused) == ("It worked.", "stop", False)
+    assert "unverified" in mark
