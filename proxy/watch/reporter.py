@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import orjson
@@ -28,6 +29,8 @@ class Reporter:
         self._store = store
         self._webhook = webhook
         self._said: set[str] = set()
+        # Large requests are read in the event loop's own threads, which a hung disk must not use up.
+        self._disk = ThreadPoolExecutor(2, "loopbreak-disk")
 
     def once(self, line: str, level: int = logging.INFO) -> None:
         if line not in self._said and len(self._said) < _MOST_SAID:
@@ -65,7 +68,7 @@ class Reporter:
                 self.metrics.fail_opens.labels("disk").inc()
                 log.error(one_line(f"cannot write to {where}: {getattr(error, 'strerror', None) or error}", 500))
 
-        return asyncio.get_running_loop().run_in_executor(None, attempt)
+        return asyncio.get_running_loop().run_in_executor(self._disk, attempt)
 
 
 def _origin(error: BaseException | None) -> str:

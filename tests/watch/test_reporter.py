@@ -1,0 +1,19 @@
+"""A disk's trouble stays its own."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from proxy.watch import incidents
+
+
+async def test_a_hung_disk_takes_no_thread_that_requests_need(start, monkeypatch):
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+    back = threading.Event()
+    monkeypatch.setattr(incidents, "append", lambda log, incident: back.wait())
+    rig = await start()
+    try:
+        assert (await rig.agent().work()).refused
+        assert await asyncio.wait_for(asyncio.to_thread(len, "read"), 10) == 4
+    finally:
+        back.set()
