@@ -1,5 +1,6 @@
 """The JSON API, for the dashboard and for programs. `admin` has checked the token before a request gets here."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -20,7 +21,7 @@ _MOST = 500
 Limit = Annotated[int, Query(ge=0, le=_MOST)]
 Name = Annotated[str, Path(description="Our id, or the harness's session id.")]
 # The plus of an incident's time arrives as a space if the time is pasted into a URL.
-Time = Annotated[datetime, BeforeValidator(lambda text: text.replace(" 00:00", "Z") if "T" in text else text)]
+Time = Annotated[datetime, BeforeValidator(lambda text: re.sub(r"(T\S+) (\d\d:\d\d)$", r"\1+\2", text))]
 
 
 def _problems(*statuses: int) -> dict[int | str, dict[str, Any]]:

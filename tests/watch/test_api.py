@@ -117,6 +117,7 @@ async def test_incidents_outlive_a_restart_and_a_spoilt_log(watched):
 
     assert await sessions() == ["second", "first"]
     assert await sessions("conversation=first") == ["first"]
+    assert await sessions("since=2020-01-01T00:00:00+02:00") == ["second", "first"]
     assert await sessions(f"since={json.loads(line)['time']}") == await sessions("limit=1") == ["second"]
     assert (await rig.api.get("incidents")).json()["incidents"][1] == json.loads(line)
 
