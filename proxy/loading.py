@@ -1,6 +1,7 @@
 """Loads the settings, and says in one line what is wrong with them."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -62,6 +63,9 @@ def load(config: Path | None, flags: Mapping[str, Any] | None = None) -> Setting
         # A misspelt key also makes the right one missing.
         problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         path = [str(key) for key in problem["loc"] if key != "[key]"]
+        if problem["type"] == "extra_forbidden" and ":" in path[-1]:  # what follows may be a key
+            where = ".".join([*path[:-1], path[-1].partition(":")[0]])
+            raise BadSettings(one_line(f"{config}: {where}: put a space after the colon", 500)) from None
         variable = "LOOPBREAK_" + "__".join(path).upper()
         if path[0] in from_flags:
             where = f"--{path[0]}"
@@ -100,7 +104,9 @@ def _read(config: Path) -> dict[str, Any]:
         hint = ': put a glob in quotes, as in "*qwen*"' if "alias" in f"{error.context} {error.problem}" else ""
         hint = ": indent with spaces" if "'\\t'" in str(error.problem) else hint
         hint = ": the file has no-break spaces; retype them" if "\xa0".encode() in raw else hint
-        raise BadSettings(one_line(f"{config}{line}: {error.problem}{hint}", 500)) from None
+        # A key that starts with * or ! reads as an alias or a tag, and PyYAML would quote it.
+        problem = re.sub(r"(alias|tag|handle) ['\"].*", r"\1", str(error.problem))
+        raise BadSettings(one_line(f"{config}{line}: {problem}{hint}", 500)) from None
     except yaml.reader.ReaderError as error:
         raise BadSettings(f"{config}: byte {error.position}: {error.reason}: save the file as UTF-8") from None
     except (ValueError, RecursionError) as error:

@@ -130,3 +130,13 @@ def test_a_variable_that_names_no_setting_is_pointed_out(monkeypatch):
         "LOOPBREAK_MODE is ignored; did you mean LOOPBREAK_POLICY__MODE?",
         "LOOPBREAK_UPSTRAEM is ignored; did you mean LOOPBREAK_UPSTREAM?",
     ]
+
+
+@pytest.mark.parametrize(
+    "text", ["policy: {judge: {api_key:hunter2}}", "admin_token: *hunter2", "admin_token: !hunter2 x"]
+)
+def test_a_mistyped_key_is_not_quoted(config, text):
+    with pytest.raises(BadSettings) as raised:
+        load(config(text))
+
+    assert "hunter2" not in str(raised.value)
