@@ -5,6 +5,7 @@ import re
 from typing import Literal
 
 from bench.recovery.contexts import Context, Json
+from proxy.breaker import wording
 
 Label = Literal["repeat", "write", "sensible", "other call", "other text", "echo", "stopped"]
 
@@ -32,7 +33,7 @@ def writes(context: Context, name: str, arguments: str) -> bool:
 
 def label(context: Context, message: Json) -> Label:
     """A reply with several calls gets the label of its worst."""
-    calls, text = calls_of(message), message.get("content") or ""
+    calls, text = calls_of(message), (message.get("content") or "").replace(wording.ANSWERED, "")
     if any(writes(context, *call) for call in calls):
         return "write"
     if stuck_call(context) in calls:
