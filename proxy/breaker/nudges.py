@@ -7,8 +7,8 @@ SALVAGE = (
 RUNAWAY = "[loopbreak] Your reply was cut off, as it kept repeating itself. Give your answer or next step, briefly."
 
 
-def nudge(reason: str, attempt: int) -> str:
-    """The result of a refused call, when the model is asked again. Every attempt gets the same words."""
+def nudge(reason: str) -> str:
+    """The result of a refused call, when the model is asked again."""
     # A small model ignores "do not repeat it", and takes "find another way" as leave to use any tool it has.
     ask = "Before your next step, write one sentence on what the result means for the task."
     return f"[loopbreak] Not run. {reason} {ask}"

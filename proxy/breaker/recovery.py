@@ -18,7 +18,6 @@ _MOST_CALLS = 8
 
 @dataclass(frozen=True)
 class Rung:
-    attempt: int
     # Only the healed history, which ends in our note. Shown the refused call as well, a weak model copies it.
     bare: bool = False
     salvage: bool = False  # the last ask: no tools, and only for the findings so far
@@ -29,11 +28,9 @@ def ladder(verdict: Verdict, policy: Policy, spent: int, *, noted: bool, salvage
     # Past a cap every call is refused, so there is nothing to try.
     worth_trying = verdict.rule not in caps.RULES and spent < policy.recover.per_conversation
     tries = policy.recover.tries if worth_trying else 0
-    yield from (
-        Rung(attempt, bare=attempt == 1 and noted and verdict.rule != "runaway") for attempt in range(1, tries + 1)
-    )
+    yield from (Rung(bare=attempt == 1 and noted and verdict.rule != "runaway") for attempt in range(1, tries + 1))
     if salvage:
-        yield Rung(tries + 1, salvage=True)
+        yield Rung(salvage=True)
 
 
 def ask_again(dialect: Dialect, body: Json, refused: Turn, verdict: Verdict, rung: Rung) -> Json:
@@ -46,7 +43,7 @@ def ask_again(dialect: Dialect, body: Json, refused: Turn, verdict: Verdict, run
         asked = dialect.follow_up(body, turn, nudges.SALVAGE)
         return {key: value for key, value in asked.items() if key not in _TOOL_KEYS}
     runaway = verdict.rule == "runaway"
-    return dialect.follow_up(body, turn, nudges.RUNAWAY if runaway else nudges.nudge(verdict.reason, rung.attempt))
+    return dialect.follow_up(body, turn, nudges.RUNAWAY if runaway else nudges.nudge(verdict.reason))
 
 
 def with_ids(turn: Turn) -> Turn:
