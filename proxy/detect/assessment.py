@@ -9,7 +9,7 @@ from proxy.detect.calls import CallPrint, Effect
 from proxy.detect.prints import call_print, lens_of
 from proxy.detect.rules import PROGRESS, frequency, laps, plain, stall
 from proxy.detect.rules.turns import Rounds
-from proxy.detect.said import runs_asked
+from proxy.detect.said import runs_announced, runs_asked
 from proxy.detect.trail import LOOK_BACK, Trail, prompts_before
 from proxy.detect.verdict import Verdict
 from proxy.policy import Policy
@@ -29,7 +29,7 @@ class Assessment:
             if any(this.waits for this in trail.prints[-4:]) and len(events) - start > LOOK_BACK:
                 self._trail = self._read(waits=True)
             self._alarms = self._check()
-            if self._alarms and (asked := runs_asked(self._trail.prompts, policy)):
+            if self._alarms and (asked := runs_asked(self._trail.prompts, policy) or runs_announced(events, policy)):
                 self._trail = self._read(asked, waits=True)
                 self._alarms = self._check()
 

@@ -63,7 +63,7 @@ _LOOKING = _set(
 )
 _CHANGING = _set(
     "write edit multiedit create replace patch insert delete remove update apply append add set save rename "
-    "send post put upload commit"
+    "send post put upload commit archive purge"
 )
 _READERS = _set(
     "cat ls ll grep egrep rg ag find fd head tail wc sed awk nl less more tree stat file du df which type whereis "
@@ -86,6 +86,7 @@ _SEGMENT = re.compile(r"""(?:[^;&|\n'"]|'[^']*+'?|"(?:[^"\\]|\\.)*+"?|(?<=>)&)++
 _REDIRECT = re.compile(r"(?<![-=2&>])>>?\ ?(?!/dev/null)([\w./~$'\"-]+)")
 _AFTER_HEREDOC = re.compile(r"\n[A-Z_]{2,20}\n\s{0,8}\S")
 _FLAG = re.compile(r"\s--?[A-Za-z][\w-]*")
+_COMMENT = re.compile(r"\n[ \t]{0,40}(?:#|//) .*")
 _IN_PLACE = re.compile(r"\s(?:-[a-zA-Z]{0,2}i|--in-place|-delete)\b")
 _HELP = re.compile(r"\s(?:--help|-h|help|--version)(?:\s|$)")
 _SLEEP = re.compile(r"(?:sleep|Sleep|timeout /t)[ (](?:-\w+ )?(?:[1-9]|0\.[5-9]|\$)")
@@ -204,7 +205,8 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
         effect, family = _effect_of(verbs), f"{name} {action[:40]}"
     elif isinstance(command, str):
         effects, program, essence, replaces = _shell(command)
-        core[where] = WORD.findall(essence)
+        # In a script that is run, and not written to a file, comments are only the model's thoughts.
+        core[where] = WORD.findall(essence if Effect.CHANGES in effects else _COMMENT.sub("", essence))
         effect = next((one for one in (Effect.CHANGES, Effect.RUNS) if one in effects), Effect.LOOKS)
         silent = effects == {Effect.CHANGES}
         family, shell = f"{name} {program}", True

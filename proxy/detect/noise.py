@@ -44,10 +44,11 @@ _LABEL = re.compile(r"id\b|attem|ation|re[tq]|turn|call|elap|to[ok]|laten|time|s
 _LABELLED = re.compile(
     r"""(?<![a-z])(?:
         ((?:(?:request|message|trace|call|run|event)?id|pid)[\\"']{0,3}[:=\ ][\ \\"'\#]{0,4})[a-z_-]{0,20}[0-9][\w-]*
-      | ((?:attempts?|retry|retries|request|call|elapsed|took|duration|latency|uptime|timestamp|tokens
+      | ((?:attempts?|retry|retries|request|call|elapsed|took|duration|latency|uptime|timestamp
+           |(?:total|input|output|context)?tokens
            |invocation|moves|seq|(?:response|execution|search|query)[_\ ]?time|ratelimit-remaining)
          (?:[_\ ]?(?:ms|s|seconds|time|used|left|remaining|count|number))?[\\"']{0,3}[:=\ ][\ \#]{0,2})[0-9][0-9.,]*
-      | [0-9][0-9,]{0,9}(?=\ (?:times|attempts|tokens|(?:turns|steps|calls|iterations)\ (?:left|remaining|used))\b)
+      | [0-9][0-9,.]{0,9}k?(?=\ (?:times|attempts|tokens|(?:turns|steps|calls|iterations)\ (?:left|remaining|used))\b)
     )""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -62,8 +63,8 @@ _BUDGET = re.compile(
     r"(?:[Tt]oken|[Cc]ontext)(?:s| [Ww]indow)?[ _](?:[Uu]sage|[Uu]sed|[Bb]udget)\W{1,4}[0-9][^\n<\"]{0,80}"
 )
 _COUNTED = re.compile(r"(?:tep|urn|tion|ound):? ?[0-9]")
-# A browser numbers a page's elements anew for each snapshot.
-_HANDLE = re.compile(r"\[ref=\w{1,20}\]")
+# A browser numbers a page's elements anew for each snapshot, and a shell names each background job's process.
+_HANDLE = re.compile(r"\[(?:ref=\w{1,20}\]|(?<![^\n]\[)[0-9]{1,2}\] [0-9]{3,7}(?![^\n]))")
 _DIGIT = re.compile("[0-9]")
 
 

@@ -28,7 +28,7 @@ class ResultPrint:
     absent: bool  # the failure is only that something is not there, which can be the answer
     confirms: bool  # it is what an action that worked answers, so it says nothing of progress however often it comes
     answers: bool  # it is a brief answer about one thing, such as a state or a price, and not an empty one
-    running: bool
+    running: bool  # a job is under way, by itself or a batch with each call
     ended: bool
 
     @property
@@ -54,7 +54,8 @@ _ABSENT = re.compile(r"not found|no such|not exist|\b404\b|no (?:output|match|re
 NOTHING = re.compile(
     r"\bno (?:[a-z]+ ){0,3}(?:results?|match|data\b|records?|information|answer|hits|changes to|replacement)"
     r"|nothing (?:\w+ )?(?:found|happen)|\b(?:can|could|did)(?:n?'t| ?not)\b|unable to|reject|refus|denied|not allowed"
-    r"|(?:reached|exceeded) (?:the |its )?max|limit (?:reached|exceeded)|end of file|out of range|" + languages.ABSENT
+    r"|(?:reached|exceeded) (?:the |its )?max|limit (?:reached|exceeded)|end of file|out of range|captcha|"
+    + languages.ABSENT
 )
 _BLANK = re.compile(r"\[\]|\{\}|\b(?:no|not|none|null|nothing|empty|unknown|0)\b")
 # Where an error was met moves with every change to the call, and the error is still the same.
@@ -62,10 +63,18 @@ _PLACE = re.compile(r"(?:line |column |char |position |In ?\[)[0-9]{1,9}")
 _DONE = re.compile(r"succe|\bok\b|\bdone\b|\btrue\b|no output|empty|\bsent\b|written|wrote|[a-z]{2}ed\b")
 _SUCCEEDED = re.compile(r"successfully|has been (?:updated|edited)|edit applied")
 _RUNNING = re.compile(
-    r"\b(?:running|pending|queued|(?:in_)?progress|processing|building|starting|waiting|provisioning|deploying"
+    r"\b(?:running|pending|queued|in.queue|(?:in_?)?progress|processing|building|starting|waiting|provisioning|deploying"
     r"|[a-z]{0,9}creating|initiali[sz]ing|(?:down|up)?loading|installing|compiling|syncing|busy"
-    r"|not (?:yet|ready|finished|done)|no new output|eta)\b|~ (?:remaining|left)|" + languages.RUNNING
+    r"|not (?:yet|ready|finished|done)|no new output|eta)\b(?![-./][a-z])|~ (?:remaining|left)"
+    r"|\b(?:status|state|phase)\W{1,6}(?!miss|fail|pass|warn|noth|exist)[a-z_]{3,20}ing\b|" + languages.RUNNING
 )
+# Source code speaks of what is running or pending, as a to-do list does, and no job changes either.
+_SOURCE = re.compile(r"\.(?:py|[jt]sx?|go|rs|java|kt|rb|php|c|cpp|cs|h|swift|vue)(?![\w.])")
+# What was removed cannot be removed again, so the same round count is another full batch.
+_REMOVING = re.compile(r"delet|purg|prun|remov|archiv")
+_COUNT = re.compile(r"\b[1-9][0-9]*")
+_HTTP_OK = re.compile(r"(?:status|code|http)\W{1,4}200|^200")
+_MORE = re.compile(r"(?:has_?more|more_\w{1,12})\W{1,5}true|(?<!no )\bmore (?:\w+ )?(?:remain|left)")
 _WENT_WELL = re.compile(r"\b(?:ok|passed|succeeded|successful(?:ly)?)(?: in ~)?[.!]?\Z")
 _STATUS = re.compile(r"status|state|phase|still |process running|no new output|\[running|状态|状態|estado")
 _ENDED = re.compile(r"exited|finished|completed|killed|terminated|no more|[#$]$")
@@ -73,6 +82,9 @@ _MEASURED = re.compile(r"%|[0-9] ?(?:/|of) ?[0-9]|remaining|left\b|page")
 _NUMBER = re.compile(r"[0-9]+")
 _LISTING = re.compile(r"\[\s{0,20}[{\"]")
 _NUMBERED = re.compile(rb" *+[0-9]{1,7}(?:[\t:|]|\xe2\x86\x92|[.)] )")
+# Among the first or last few lines of an excerpt, one that says which part it is makes every excerpt look new.
+_FRAME = 3
+_EXTENT = re.compile(rb"\b(?:[Ll]ines|offset)\b")
 _AFTER_NUMBER = "\t:|\u2192.) ".encode()
 _LINE_END = re.compile(r"[\n{}]|\\n")
 _RECORDS = bytes.maketrans(b"{}\r", b"\n\n\n")
@@ -108,10 +120,29 @@ def _absent(text: str, ends: str) -> bool:
 def _running(text: str, ends: str, call: CallPrint) -> bool:
     if call.effect is Effect.CHANGES or len(text) > 4 * SHORT or not _RUNNING.search(ends):
         return False
+    if "todo" in call.name.lower():
+        return False
     if _WENT_WELL.search(ends[-60:]) and "\n" in text:
         return False
     # Longer output may only mention running something.
-    return len(text) <= SHORT // 2 or _STATUS.search(ends) is not None
+    return len(text) <= SHORT // 2 or (_STATUS.search(ends) is not None and not _reads_source(call))
+
+
+def _reads_source(call: CallPrint) -> bool:
+    return call.effect is Effect.LOOKS and any(map(_SOURCE.search, call.values))
+
+
+def _works_off(text: str, ends: str, call: CallPrint) -> bool:
+    """Whether an action says that it got through one batch of several."""
+    if call.effect is Effect.LOOKS or call.target or len(text) > SHORT or _LISTING.search(text):
+        return False
+    if _MORE.search(ends):
+        return True
+    counts = _COUNT.findall(ends.replace(",000", "000"))
+    if len(counts) != 1 or not counts[0].endswith("0") or _HTTP_OK.search(ends):
+        return False
+    asked = " ".join((call.name, *call.values)).lower()
+    return f"limit {counts[0]}" in asked or _REMOVING.search(f"{ends} {asked}") is not None
 
 
 def _declines(text: str, ends: str, call: CallPrint) -> bool:
@@ -156,6 +187,10 @@ def _pieces(text: str, call: CallPrint) -> set[int]:
         if len(short) < 3:
             return short
     split = encoded(text).replace(b"\\n", b"\n").translate(_RECORDS).split(b"\n")
+    if call.position and len(split) > 2 * _FRAME:
+        for at in range(-_FRAME, _FRAME):
+            if _EXTENT.search(split[at]) and not _NUMBERED.match(split[at]):
+                split[at] = b""
     bare: Iterable[bytes] = split
     if sum(1 for line in split[:10] if _NUMBERED.match(line)) > 1:
         bare = map(bytes.lstrip, map(bytes.lstrip, split, repeat(b" 0123456789")), repeat(_AFTER_NUMBER))
@@ -189,6 +224,6 @@ def read_result(raw: str, call: CallPrint, volatile: tuple[str, ...]) -> ResultP
         absent=failed and _absent(text, ends),
         confirms=not failed and not declines and _confirms(text, ends, call),
         answers=not failed and not declines and _answers(text, ends, call),
-        running=not failed and _running(text, ends, call),
+        running=not failed and (_running(text, ends, call) or (not declines and _works_off(text, ends, call))),
         ended=_ENDED.search(ends[-150:]) is not None or "process exited" in ends,
     )

@@ -1,12 +1,12 @@
 """What a user message means to the detector: a result in disguise, a nudge, a schedule, or a request for repeats."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from proxy import prompts
-from proxy.conversation import Prompt
+from proxy.conversation import Event, Prompt
 from proxy.detect import languages
 from proxy.detect.noise import clip
 from proxy.policy import Policy
@@ -36,6 +36,8 @@ _WATCH = re.compile(
     r"\b[^.\n]{0,80}?\buntil\b"
     r"|\b(?:every|each) (?:[0-9]{1,4}|few|couple of) ?(?:s|secs?|seconds|mins?|minutes)\b|" + languages.WATCH
 )
+_TALLY = re.compile(r"\b([0-9]{1,4}) ?(?:of|/) ?([0-9]{1,4})\b")
+_TALLIED = 6  # events
 _STEP_COUNTER = re.compile(r"\b(?:step|round|turn|iteration):? [0-9]{1,6}", re.IGNORECASE)
 
 
@@ -70,6 +72,16 @@ def runs_asked(messages: Iterable[Prompt], policy: Policy) -> int:
     texts = [message.text for prompt in messages if not (message := said(prompt, policy)).hidden]
     asked = [_asked(text) for text in texts]
     return max((max(count, policy.max_waits * watches) for count, watches in asked), default=0)
+
+
+def runs_announced(events: Sequence[Event], policy: Policy) -> int:
+    """The total that the model counts towards, as in "run 7 of 15", or 0. It shows a request in any words or place."""
+    texts = [event.text for event in events[-_TALLIED:] if not isinstance(event, Prompt) and event.text]
+    tallies = [(int(found[1]), int(found[2])) for text in texts if (found := _TALLY.search(text, 0, 200))]
+    if len(tallies) < 2:
+        return 0
+    (before, total), (now, still) = tallies[-2:]
+    return min(total + 1, policy.max_waits) if before < now <= total == still else 0
 
 
 def _in_digits(found: re.Match[str]) -> str:

@@ -194,17 +194,19 @@ class Trail:
         if result.confirms and call.effect is Effect.CHANGES and (call.shell or call.target) and not call.muses:
             return Kind.MOVED
         step = Variation(call, earlier, self._texts)
+        if step.reads_on(result):
+            return Kind.ITEM
         if step.pages and not step.in_range and (call.effect is Effect.LOOKS or step.had_content(result)):
             return Kind.FRUITLESS
         if result.confirms or (call.muses and not result.failed):
             if call.muses:
                 return Kind.GUESSED if step.rewords or step.counts else Kind.NEUTRAL
-            return Kind.GUESSED if step.rewords and call.tells else Kind.MOVED
+            return Kind.GUESSED if (step.rewords and call.tells) or step.misses else Kind.MOVED
         if twin:
             return Kind.FRUITLESS
         if step.is_item(result):
             return Kind.ITEM
-        if _edits_and_runs(call) and result.failed:
+        if (_edits_and_runs(call) and result.failed) or step.probes(result):
             return Kind.GUESSED
         if result.failed or (earlier and (last := earlier[-1].result) and last.key == result.key and not step.swaps):
             return Kind.FRUITLESS

@@ -22,6 +22,8 @@ def advances(call: CallPrint, results: list[ResultPrint], waits: bool) -> bool:
     if len({len(row) for row in rows[-_STEADY:]}) > 1:
         return True
     last = results[-1]
+    if call.target and not last.failed and not measures(last.text):
+        return False  # a file grows when the same text is added again
     if call.effect is Effect.RUNS and not (call.shell or last.failed) and sum(map(ne, rows[-1], rows[-2])) >= _BOARD:
         return True
     for index, column in enumerate(zip(*(row for row in rows if len(row) == len(rows[-1])), strict=True)):
@@ -42,10 +44,13 @@ def _climbs(column: tuple[float, ...]) -> bool:
 
 def _counts_calls(call: CallPrint, result: ResultPrint, index: int) -> bool:
     """Whether the result's number `index`, which goes up by one with each call, may only be counting them."""
-    if measures(result.text):
+    between = _NUMBER.split(result.text)
+    # In a longer text, a share or a total elsewhere says nothing about this number.
+    near = f"{between[index][-20:]}0{between[index + 1][:20]}0"
+    if measures(result.text if len(result.text) <= SHORT else f"0{near}"):
         return False
     if result.failed or call.effect is Effect.CHANGES or len(result.text) > SHORT:
         return True
     if len(WORD.findall(result.text)) <= 2 and "#" not in result.text:
         return False  # the number is all that it says
-    return _SERIAL.search(_NUMBER.split(result.text)[index]) is not None
+    return _SERIAL.search(between[index]) is not None

@@ -8,11 +8,22 @@ import re
 from proxy.detect.calls import CallPrint, Effect
 from proxy.detect.prints import Print
 from proxy.detect.results import SHORT, ResultPrint
+from proxy.prompts import IMAGE
 
 # A batch that has run this long was let through while its list was still in sight.
 _ESTABLISHED = 32
+_UNMOVED = 4
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 _RANGE = re.compile(r"(?<![0-9])([0-9]{1,12}) ?(?:to|through|and|-|\u2013|\.\.) ?\D{0,12}?([0-9]{1,12})")
+
+
+def _place(call: CallPrint) -> int:
+    return sum(int(number[:12]) for number in call.position)
+
+
+def _shows_screen(call: CallPrint, result: ResultPrint) -> bool:
+    # "Screenshot taken" says nothing of what it shows.
+    return "shot" in call.family.lower() and (IMAGE in result.text or "\n" in result.text or len(result.text) > SHORT)
 
 
 class Variation:
@@ -27,6 +38,8 @@ class Variation:
         self._added, self._dropped = call.words - before.words, before.words - call.words
         uses = [other for other in kin if not self._added.isdisjoint(other.words)]
         self._unused = bool(self._added.difference(*(other.words for other in uses)))
+        # It is no rewording: half its words or more were never used.
+        self._unrelated = not uses and 2 * len(self._added) >= len(call.words)
         # Only numbers changed.
         stems = {"", *(word.translate(_NO_DIGITS) for word in self._dropped)}
         self.counts = bool(self._added) and all(
@@ -64,6 +77,30 @@ class Variation:
         if self.counts and (not result.failed or self.in_range):
             return True
         return self.listed(result) or (self.swaps and len(self._kin) > _ESTABLISHED and not result.failed)
+
+    def probes(self, result: ResultPrint) -> bool:
+        """Whether the call looks for another thing, which is not there either. That can be what it was to find out."""
+        if self._call.effect is not Effect.LOOKS or self.counts or not self._unused:
+            return False
+        return result.absent or (self._unrelated and not result.failed and len(result.text) <= SHORT // 2)
+
+    def reads_on(self, result: ResultPrint) -> bool:
+        """Whether a full page lies beyond the earlier ones, so that it is new even if its rows look like theirs."""
+        if not self.pages or len(result.text) <= SHORT or result.failed:
+            return False
+        if any(p.result and p.result.content == result.content for p in self._earlier):
+            return False
+        pages = [other for other in self._kin if all(map(str.isdigit, other.words ^ self._call.words))]
+        return all(_place(other) < _place(self._call) for other in pages)
+
+    @property
+    def misses(self) -> bool:
+        """Whether the call is one more click or scroll, elsewhere, after several that left the screen as it was."""
+        if not self.counts or self._call.shell or len(self._earlier) < 2 * _UNMOVED:
+            return False
+        acts, looks = self._earlier[-2 * _UNMOVED :: 2], self._earlier[1 - 2 * _UNMOVED :: 2]
+        screens = {p.result.same if p.result and _shows_screen(p.call, p.result) else None for p in looks}
+        return len(screens) == 1 and None not in screens and all(p.call.family == self._call.family for p in acts)
 
     def listed(self, result: ResultPrint) -> bool:
         """Whether one message or result names both this item and the one before it."""

@@ -109,8 +109,8 @@ LOOPS = {
     "guessed names": (each(lambda name: sh(f"grep -r load_{name} src"), NAMES), "no-progress", 15),
     "guessed paths": (
         each(lambda name: did("read", f"Error: no such file: {name}/app.ini", path=f"{name}/app.ini"), NAMES),
-        "failures",
-        8,
+        "no-progress",
+        14,
     ),
     "flag wandering": (each(lambda flag: sh(f"orchard list {flag}", "0 trees"), FLAGS), "cycle", 8),
     "unknown flags": (

@@ -2,6 +2,7 @@
 
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -201,6 +202,24 @@ WORK = {
     "one brief answer for many things": each(lambda name: did("get_health", '{"sick": false}', tree=name), NAMES),
     "asking what is installed": each(lambda name: sh(f"which {name}", "Exit code 1"), NAMES[:8]),
     "rejecting a batch": each(lambda name: did("reject_claim", "Claim rejected.", claim=name), NAMES),
+    "probing for files": each(lambda name: did("get_file", "Error: 404 Not Found", path=f"{name}.yml"), NAMES[:12]),
+    "an audit that finds nothing": each(
+        lambda n: did("grep", "No matches found", pattern=" ".join(NAMES[2 * n : 2 * n + 1 + n % 2])), 12
+    ),
+    "deleting in batches": each(lambda n: did("run_sql", "5000 rows affected", sql="DELETE TOP (5000) FROM logs")),
+    "updating in batches": each(lambda n: sh("psql -c 'UPDATE t SET a = 1 WHERE a IS NULL LIMIT 500'", "UPDATE 500")),
+    "archiving in batches": each(lambda n: did("archive_mail", "Archived 50 messages.", query="label:old")),
+    "batches that say more is left": each(lambda n: did("reindex", '{"indexed": 64, "has_more": true}')),
+    "runs that the model counts off": each(lambda n: replace(sh("pytest", "1 passed"), text=f"Run {n + 1} of 30.")),
+    "a job in a queue": each(lambda n: did("get_video", '{"status": "IN_QUEUE"}')),
+    "a status in any word": each(lambda n: did("get_video", '{"status": "rendering"}')),
+    "watching a script's process": each(lambda n: sh("pgrep -f train.py && echo running", "4411\nrunning")),
+    "pages of equal rows": each(
+        lambda n: did("read", "\n".join(f"{n * 40 + row}: 0,0,0" for row in range(40)), path="a.csv", offset=n * 40)
+    ),
+    "clicks whose screenshots are not shown": each(
+        lambda n: [did("click", "ok", x=n * 7, y=300), did("screenshot", "Screenshot taken")]
+    ),
     "a wait in Chinese": each(lambda n: did("get_job", '{"状态": "部署中"}')),
     "a wait in Japanese": each(lambda n: did("get_job", "実行中です")),
     "a wait in Spanish": each(lambda n: did("consultar", '{"estado": "en proceso"}')),

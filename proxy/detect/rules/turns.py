@@ -24,7 +24,7 @@ from proxy.policy import Policy
 _REFUSAL = "[loopbreak] Stopped ("
 _BRIEF = 300
 _CALL = re.compile(
-    r"""```|<(?!think|reason)[a-z_|\uff5c][^\s<>]{2,40}(?:\ [^<>]{0,200})?>|\{\s{0,8}"(?:name|tool|action|function)"""
+    r"""```|<(?!think|reason)[a-z_|\uff5c][^\s<>]{2,40}(?:\ [^<>]{0,200})?>|[{,]\s{0,8}"(?:name|tool|action|function)"""
     r"|^Action:|\[TOOL_|^\[?[\w.]{3,40}\((?:\w{1,40}=|[\"{])",
     re.MULTILINE,
 )
@@ -34,8 +34,11 @@ _URGING = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_WORK = re.compile(r"\b(?:continue|keep) working|\b(?:use|call) (?:a|the \w+) tool", re.IGNORECASE)
-# The harness could not read the call.
-_UNREAD = re.compile(r"exactly one|did not use a tool|(?:invalid|incorrect|wrong) (?:tool|format|action)|pars(?:e|ing)")
+# The harness could not read the call, or not carry it out.
+_UNREAD = re.compile(
+    r"exactly one|did not use a tool|(?:invalid|incorrect|wrong) (?:tool|format|action|json)|pars(?:e|ing)"
+    r"|misformat|malformed|format(?:ting)? error|<error>|(?:tool|execution) failed|^\W{0,3}error\b"
+)
 _SCHEDULED = re.compile(
     r"heartbeat|\bcron|schedule|periodic|hourly|daily|\btick\b|\bevery [0-9]|" + languages.SCHEDULED, re.IGNORECASE
 )
