@@ -32,6 +32,16 @@ async def test_a_refused_connection_is_a_502_that_names_the_cause(start, api, st
     assert (raised.value.status_code, rig.count("upstream_errors", kind="unreachable")) == (502, 1)
 
 
+async def test_a_host_that_never_accepts_is_a_502_after_a_while(start, http):
+    # Once the backlog is full, further attempts get no answer, as from a machine that is switched off.
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as full, socket.create_connection(full.getsockname()):
+        rig = await start(upstream=f"http://127.0.0.1:{full.getsockname()[1]}")
+        response = await http.post(rig.url + PATHS["chat"], json=request("chat"), timeout=60)
+
+    assert response.status_code == 502
+    assert response.json()["error"]["message"].count("the connection timed out") == 1
+
+
 async def _reset(peer):
     peer.reset()
 
