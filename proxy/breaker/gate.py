@@ -10,6 +10,7 @@ from collections.abc import Callable
 from proxy.breaker.guard import Guard
 from proxy.breaker.referee import Referee
 from proxy.detect.verdict import Verdict
+from proxy.dialects.mould import Mould
 from proxy.dialects.protocol import CallPart, Closed, Failed, Finished, Frame, Json, Piece, Reply, Text
 
 _MOST_CHOICES = 256
@@ -50,6 +51,7 @@ class Gate:
         self._held: set[int] = set()
         self._dropped: set[int] = set()
         self._delivered: dict[int, int] = {}  # the choice of each call that has begun to leave
+        self._mould: Mould | None = None
         self._judging = True
         self._lost = False  # whether a frame was left out unread
 
@@ -80,6 +82,10 @@ class Gate:
 
     def feed(self, chunk: bytes) -> bytes:
         if not self.reading:
+            return chunk
+        untouched = not (self.reply.editing or self._queue or self._framing.pending or self._size > self._most_held)
+        if untouched and self._mould and (text := self._mould.read(chunk)):
+            self._judge([text])
             return chunk
         out = b""
         for raw in self._framing.split(chunk):
@@ -134,6 +140,8 @@ class Gate:
         if self.failed:
             return self._after_failure(frame)
         if not self._queue and not self._held:
+            if self.reply.steady:
+                self._mould = Mould.of(frame) or self._mould
             return self._write(frame)
         self._queue.append(frame)
         self._size += len(raw)

@@ -77,6 +77,7 @@ class Reply(ABC):
 
     content_type: ClassVar[str] = "application/json"
     streamed: ClassVar[bool] = False
+    steady: ClassVar[bool] = False  # whether text events differ only in their text, and only the first needs reading
 
     def __init__(self, request: Json) -> None:
         self.request = request

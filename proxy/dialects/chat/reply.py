@@ -49,7 +49,7 @@ class _Choice:
 
 class ChatStream(Reply):
     content_type = "text/event-stream"
-    streamed = True
+    streamed = steady = True
 
     def __init__(self, request: Json) -> None:
         super().__init__(request)

@@ -31,7 +31,7 @@ def _blank(request: Json) -> Json:
 
 class MessagesStream(Reply):
     content_type = "text/event-stream"
-    streamed = True
+    streamed = steady = True
 
     def __init__(self, request: Json) -> None:
         super().__init__(request)
