@@ -36,7 +36,8 @@ async def _measure(options: argparse.Namespace, home: Path) -> dict[str, dict[st
             found["direct"]["first_token_ms"].append((await measures.small(direct))["first_token_ms"])
             for key, value in (await measures.gap(direct)).items() if options.measures is None else ():
                 found["direct"][key].append(value)
-            for name in options.proxies:
+            # LiteLLM's one round takes longer than all the others.
+            for name in (name for name in options.proxies if name != "LiteLLM" or not round):
                 print(f"round {round + 1}: {name}", file=sys.stderr)
                 for run in _RUNS:
                     wanted = [measure for measure in run if options.measures is None or measure in options.measures]

@@ -19,7 +19,6 @@ async def _replies_have(events: int, pace: float = 0) -> None:
 
 async def _in_turn(proxy: Running, bodies: list[bytes]) -> tuple[list[load.Reply], float]:
     """The replies, and the proxy's CPU seconds for each, of which the first few only warm it up."""
-    await _replies_have(4)
     replies = []
     with await load.connect(proxy.port) as connection:
         for body in bodies[:4]:
@@ -39,6 +38,8 @@ async def idle(proxy: Running) -> dict:
 
 
 async def small(proxy: Running) -> dict:
+    """The reply's end comes 5 ms after its first token, as no model sends both at once."""
+    await _replies_have(1, 0.005)
     replies, cpu = await _in_turn(proxy, [traffic.history(next(_tasks), 0) for _ in range(304)])
     word = traffic.tokens()[0].encode()
     firsts = [next(t for t, part in zip(r.times, r.parts, strict=True) if word in part) - r.sent for r in replies]
@@ -46,11 +47,13 @@ async def small(proxy: Running) -> dict:
 
 
 async def medium(proxy: Running) -> dict:
+    await _replies_have(4)
     return {"cpu_400kb_ms": (await _in_turn(proxy, traffic.growing(next(_tasks), 400_000, 44)))[1] * 1e3}
 
 
 async def large(proxy: Running) -> dict:
     bodies = traffic.growing(next(_tasks), 4_000_000, 24)
+    await _replies_have(4)
     _, cpu = await _in_turn(proxy, bodies)
     before = time.process_time()
     for body in bodies:
@@ -77,9 +80,9 @@ async def _streams(proxy: Running, count: int, events: int, pace: float, spread:
 async def events(proxy: Running) -> dict:
     """24 streams of 50 tokens a second, out of step with each other. Their requests' cost is included."""
     before = proxy.cpu()
-    replies = await _streams(proxy, 24, 300, 0.02, spread=0.1)
+    replies = await _streams(proxy, 24, 750, 0.02, spread=0.1)
     assert len(replies) == 24
-    return {"event_us": (proxy.cpu() - before) / (24 * 300) * 1e6}
+    return {"event_us": (proxy.cpu() - before) / (24 * 750) * 1e6}
 
 
 async def crowd(proxy: Running) -> dict:

@@ -80,7 +80,7 @@ async def running(name: str, home: Path):
     with (home / f"{name}.log").open("wb") as log:
         process = await asyncio.create_subprocess_exec(*command, env=environment, cwd=home, stdout=log, stderr=log)
     try:
-        while process.returncode is None:
+        while process.returncode is None and time.perf_counter() < began + 120:
             with contextlib.suppress(OSError):
                 if (await load.once(port, b"", "/v1/models")).status == 200:
                     break
