@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import orjson
 
@@ -21,6 +20,8 @@ log = logging.getLogger("loopbreak")
 _MOST_SAID = 1000
 # How long a reply waits for its incident to reach the disk, so that whoever reads the refusal finds the line.
 _DISK_SECONDS = 0.5
+# A capture that waits for a hung disk keeps its whole history in memory.
+_MOST_OVERDUE = 64
 
 
 class Reporter:
@@ -31,6 +32,7 @@ class Reporter:
         self._said: set[str] = set()
         # Large requests are read in the event loop's own threads, which a hung disk must not use up.
         self._disk = ThreadPoolExecutor(2, "loopbreak-disk")
+        self._overdue: set[asyncio.Future[None]] = set()
 
     def once(self, line: str, level: int = logging.INFO) -> None:
         if line not in self._said and len(self._said) < _MOST_SAID:
@@ -51,24 +53,35 @@ class Reporter:
         self._store.push(incidents.INCIDENTS, line, incidents.KEPT)
         if settings.webhook:
             self._webhook.send(settings.webhook, line)
-        writes = []
+        writes: dict[str, Callable[[], None]] = {}
         if path := settings.incident_log:
-            writes.append(self._write(f"incident_log {path}", lambda: incidents.append(path, incident)))
+            writes[f"incident_log {path}"] = lambda: incidents.append(path, incident)
         if folder := settings.capture_dir:
             most = int(settings.limits.capture_mb * MB)
-            writes.append(self._write(f"capture_dir {folder}", lambda: capture.save(folder, most, incident, history())))
+            writes[f"capture_dir {folder}"] = lambda: capture.save(folder, most, incident, history())
         if writes:
-            await asyncio.wait(writes, timeout=_DISK_SECONDS)
+            await self._write(writes)
 
-    def _write(self, where: str, write: Callable[[], None]) -> asyncio.Future[Any]:
-        def attempt() -> None:
-            try:
-                write()
-            except Exception as error:
-                self.metrics.fail_opens.labels("disk").inc()
-                log.error(one_line(f"cannot write to {where}: {getattr(error, 'strerror', None) or error}", 500))
+    async def _write(self, writes: dict[str, Callable[[], None]]) -> None:
+        self._overdue = {write for write in self._overdue if not write.done()}
+        if len(self._overdue) >= _MOST_OVERDUE:
+            for where in writes:
+                self._unwritten(where, "earlier writes have not finished")
+            return
+        loop = asyncio.get_running_loop()
+        started = [loop.run_in_executor(self._disk, self._attempt, where, write) for where, write in writes.items()]
+        _, late = await asyncio.wait(started, timeout=_DISK_SECONDS)
+        self._overdue |= late
 
-        return asyncio.get_running_loop().run_in_executor(self._disk, attempt)
+    def _attempt(self, where: str, write: Callable[[], None]) -> None:
+        try:
+            write()
+        except Exception as error:
+            self._unwritten(where, getattr(error, "strerror", None) or str(error))
+
+    def _unwritten(self, where: str, why: str) -> None:
+        self.metrics.fail_opens.labels("disk").inc()
+        log.error(one_line(f"cannot write to {where}: {why}", 500))
 
 
 def _origin(error: BaseException | None) -> str:
