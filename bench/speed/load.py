@@ -1,11 +1,15 @@
 """The client: one connection, kept alive, that notes when each part of a reply arrives."""
 
 import asyncio
+import secrets
 import time
 from dataclasses import dataclass, field
 
 import httptools
 import orjson
+
+# LiteLLM does not start without a key of its own.
+KEY = f"sk-{secrets.token_hex(24)}"
 
 
 @dataclass
@@ -52,7 +56,7 @@ class Connection(asyncio.Protocol):
 
     def ask(self, body: bytes, path: str = "/v1/chat/completions") -> asyncio.Future:
         method = "POST" if body else "GET"
-        head = f"{method} {path} HTTP/1.1\r\nhost: bench\r\nauthorization: Bearer dummy\r\n"
+        head = f"{method} {path} HTTP/1.1\r\nhost: bench\r\nauthorization: Bearer {KEY}\r\n"
         head += f"content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n"
         request = head.encode() + body
         self.reply, self.done = Reply(time.perf_counter()), asyncio.get_running_loop().create_future()

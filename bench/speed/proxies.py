@@ -74,8 +74,12 @@ class Running:
 @contextlib.asynccontextmanager
 async def running(name: str, home: Path):
     port = MOCK if name == "direct" else MOCK + 1
-    # Without the variable, LiteLLM would try to fetch its price list.
-    environment = {"HOME": str(home), "LITELLM_LOCAL_MODEL_COST_MAP": "True", "PYTHONPATH": str(ROOT)}
+    environment = {
+        "HOME": str(home),
+        "PYTHONPATH": str(ROOT),
+        "LITELLM_MASTER_KEY": load.KEY,
+        "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it would try to fetch its price list
+    }
     command, began = _command(name, port, home), time.perf_counter()
     with (home / f"{name}.log").open("wb") as log:
         process = await asyncio.create_subprocess_exec(*command, env=environment, cwd=home, stdout=log, stderr=log)
@@ -86,7 +90,7 @@ async def running(name: str, home: Path):
                     break
             await asyncio.sleep(0.02)
         else:
-            raise RuntimeError(f"{name} did not start:\n{(home / f'{name}.log').read_text()}")
+            raise RuntimeError(f"{name} did not start:\n{(home / f'{name}.log').read_text()[-2000:]}")
         yield Running(name, port, psutil.Process(process.pid), time.perf_counter() - began)
     finally:
         with contextlib.suppress(ProcessLookupError):
