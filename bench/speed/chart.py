@@ -17,7 +17,8 @@ def draw(figures: dict[str, dict[str, float]], path: Path) -> None:
     for axes, (key, title) in zip(chart.subplots(2, 2).flat, _PANELS.items(), strict=True):
         values = {name: found[key] for name, found in figures.items() if key in found}
         colours = ["#d9480f" if name == "loopbreak" else "#adb5bd" for name in values]
-        axes.bar_label(axes.barh(list(values), list(values.values()), color=colours), fmt="%.3g", padding=3)
+        bars = axes.barh(list(values), list(values.values()), color=colours)
+        axes.bar_label(bars, fmt=lambda value: f"{value:,.0f}" if value >= 100 else f"{value:.3g}", padding=3)
         axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
         axes.invert_yaxis()
         axes.margins(x=0.12)
