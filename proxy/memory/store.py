@@ -5,8 +5,8 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 
-# What an entry costs beyond its bytes, roughly.
-_OVERHEAD = 250
+# What an entry costs beyond its bytes: its key, its time and its place in the table. Most entries are little else.
+_OVERHEAD = 400
 
 Watcher = Callable[[bytes], None]
 

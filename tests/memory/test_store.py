@@ -1,5 +1,8 @@
+import tracemalloc
+
 from proxy.memory import store as module
 from proxy.memory.store import Store
+from proxy.text import digest
 
 
 async def test_the_least_recently_used_is_forgotten_first():
@@ -19,3 +22,14 @@ async def test_entries_expire(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(module.time, "monotonic", lambda: later)
         assert await store.get("a") == [None]
+
+
+def test_a_store_full_of_small_entries_takes_no_more_than_its_limit():
+    tracemalloc.start()
+    store = Store(most_bytes=1_000_000, most_seconds=60)
+    for number in range(10_000):
+        store.put(f"call:{digest(str(number))}", digest("card").encode())
+    taken = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+
+    assert 500_000 < taken <= 1_000_000
