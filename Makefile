@@ -1,18 +1,24 @@
 PYTHON ?= python3
 BIN = .venv/bin
+RUNS = .venv/.runs
 READY = .venv/.ready
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 .PHONY: demo run test lint test-real test-harnesses fuzz bench pins
 
-$(READY): pyproject.toml requirements-dev.txt
+$(RUNS): pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	$(INSTALL) -r requirements.txt -e .
 	touch $@
 
-demo: $(READY)
+$(READY): $(RUNS) requirements-dev.txt
+	$(INSTALL) -r requirements-dev.txt
+	touch $@
+
+demo: $(RUNS)
 	$(BIN)/loopbreak demo $(ARGS)
 
-run: $(READY)
+run: $(RUNS)
 	$(BIN)/loopbreak serve $(if $(UPSTREAM),--upstream '$(UPSTREAM)') $(ARGS)
 
 test: $(READY)
@@ -30,11 +36,11 @@ test-harnesses: $(READY)
 	$(BIN)/python -m tests.harnesses $(ARGS)
 
 fuzz: $(READY)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check atheris
+	$(INSTALL) atheris
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
 bench: $(READY)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[bench]'
+	$(INSTALL) -e '.[bench]'
 	$(BIN)/python -m bench.speed $(ARGS)
 
 # Needs uv. Pins for every platform, from the ranges in pyproject.toml.
