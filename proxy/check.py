@@ -34,4 +34,6 @@ async def _probe(url: str) -> tuple[bool, str]:
         return False, upstream.unreachable(url, error)
     finally:
         await client.close()
+    if response.status_code == 404:
+        return True, upstream.not_found(url, b"/v1/models")
     return True, f"The upstream at {upstream.shown(url)} answers: HTTP {response.status_code} for /v1/models."

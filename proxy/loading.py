@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args, get_origin
+from urllib.parse import urlsplit
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -19,6 +20,7 @@ from proxy.settings import Settings, laid_over
 from proxy.text import one_line
 
 _MOST_BYTES = 1 << 20
+_HERE = {"127.0.0.1", "localhost", "0.0.0.0"}
 _SECRET = ("admin_token", "api_key", "memory", "webhook", "upstream", "url")
 
 
@@ -48,6 +50,7 @@ class Source:
 
     def load(self) -> Settings:
         settings = load(self.config, self.flags)
+        _refuse_circle(settings)
         return settings if settings.admin_token else settings.model_copy(update={"admin_token": self.made_token})
 
 
@@ -74,6 +77,16 @@ def load(config: Path | None, flags: Mapping[str, Any] | None = None) -> Setting
         else:
             where = f"{config}: {'.'.join(path)}"
         raise BadSettings(one_line(f"{where}: {_advice(problem, path)}", 500)) from None
+
+
+def _refuse_circle(settings: Settings) -> None:
+    """One request would go round until no descriptor is left."""
+    for profile in ("", *settings.profiles):
+        url = urlsplit(settings.upstream_for(profile))
+        same_host = url.hostname == settings.host.lower() or {url.hostname, settings.host} <= _HERE
+        if same_host and (url.port or (443 if url.scheme == "https" else 80)) == settings.port:
+            whose = f"the upstream of profile {profile}" if profile else "the upstream"
+            raise BadSettings(f"{whose} is loopbreak itself, at port {settings.port}; change one of the two ports")
 
 
 def ignored_variables() -> Iterator[str]:

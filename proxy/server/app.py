@@ -1,5 +1,7 @@
 """The ASGI application: our own routes go to the watchers, and all else to the relay."""
 
+import asyncio
+import contextlib
 import re
 
 from proxy.loading import Source
@@ -33,6 +35,7 @@ class App:
         if self._source:
             self.services.spawn(reload.follow(self.services, self._source))
         await send({"type": "lifespan.startup.complete"})
-        await receive()
+        with contextlib.suppress(asyncio.CancelledError):  # after a second Ctrl-C, uvicorn sends no shutdown
+            await receive()
         await self.services.close()
         await send({"type": "lifespan.shutdown.complete"})

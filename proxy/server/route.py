@@ -41,6 +41,8 @@ class Route:
             raise
         if response.status_code >= 500:
             self._count("status")
+        elif response.status_code == 404 and self.inspected:
+            self.services.reporter.once(upstream.not_found(url, self.target), logging.WARNING)
         return response
 
     def _headers(self) -> Headers:

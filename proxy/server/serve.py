@@ -50,7 +50,8 @@ def listen(settings: Settings) -> socket.socket:
         return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
     except OSError as error:
         where = f"{settings.host} port {settings.port}"
-        raise BadSettings(f"cannot listen on {where}: {error.strerror}; set --host or --port") from None
+        why = str(error.strerror).partition(" (")[0]  # without the address again
+        raise BadSettings(f"cannot listen on {where}: {why}; set --host or --port") from None
 
 
 def serve(source: Source) -> None:
@@ -89,8 +90,16 @@ def _worker(source: Source, at_start: dict[str, Any]) -> App:
 def _log_to_terminal() -> None:
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     log.setLevel(logging.INFO)
+    uvicorns = logging.getLogger("uvicorn.error")
+    uvicorns.setLevel(logging.INFO)
+    uvicorns.addFilter(_worth_showing)
+
+
+def _worth_showing(record: logging.LogRecord) -> bool:
+    if record.levelno < logging.WARNING:  # a silent drain would look like a hang
+        return "Waiting for connections" in str(record.msg)
     # Breaking a reply off is how we pass on an upstream's death, and no fault of ours.
-    logging.getLogger("uvicorn.error").addFilter(lambda record: "without completing response" not in str(record.msg))
+    return "without completing response" not in str(record.msg)
 
 
 def _tune_interpreter() -> None:

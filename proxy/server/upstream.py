@@ -66,6 +66,12 @@ def unreachable(upstream: str, error: BaseException) -> str:
     return message
 
 
+def not_found(upstream: str, target: bytes) -> str:
+    """A bare 404 does not show where the two URLs were joined. The query may hold a key."""
+    asked = _address(upstream)[0] + _text(target).partition("?")[0]
+    return f"The upstream answers 404 for {asked}. If that path is wrong, check `upstream` and the client's base URL."
+
+
 def _in_container() -> bool:
     return "container" in os.environ or Path("/.dockerenv").exists()
 

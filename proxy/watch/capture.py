@@ -1,6 +1,5 @@
 """Saves an incident's history with the refused reply, ready for `loopbreak replay`."""
 
-import os
 import re
 import secrets
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 import orjson
 
 from proxy.dialects.protocol import Json
-from proxy.watch.incidents import Incident
+from proxy.watch.incidents import Incident, private
 
 _OURS = re.compile(r"loopbreak-\d+-[0-9a-f]+\.json")
 _HISTORY = ("model", "system", "instructions", "messages", "input")
@@ -21,7 +20,7 @@ def save(folder: Path, most_bytes: int, incident: Incident, body: Json) -> None:
     if len(data) > most_bytes:
         raise ValueError("the history is larger than limits.capture_mb")
     folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / f"{name}.json", "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+    with open(folder / f"{name}.json", "wb", opener=private) as file:
         file.write(data)
     for path in sorted((path for path in folder.iterdir() if _OURS.fullmatch(path.name)), reverse=True):
         most_bytes -= path.stat().st_size

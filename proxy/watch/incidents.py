@@ -1,5 +1,6 @@
 """An incident, and the log that keeps one a line. The line is a stored format: add fields, and change none."""
 
+import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -47,10 +48,15 @@ def _call(call: Call) -> dict[str, Any]:
     return {"name": one_line(call.name, 80), "arguments": one_line(call.arguments, 300)}
 
 
+def private(path: str, flags: int) -> int:
+    """An opener for files that quote what an agent read, which may be a secret."""
+    return os.open(path, flags, 0o600)
+
+
 def append(log: Path, incident: Incident) -> None:
     """Opened anew for each line, so that rotation needs no signal. One write keeps workers' lines apart."""
     log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("a+b", buffering=0) as file:
+    with open(log, "a+b", buffering=0, opener=private) as file:
         # A full disk can leave half a line, which must not spoil the next.
         torn = file.seekable() and file.tell() > 0 and file.seek(-1, 2) >= 0 and file.read(1) != b"\n"
         file.write(b"\n" * torn + orjson.dumps(incident) + b"\n")

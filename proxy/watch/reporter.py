@@ -47,7 +47,8 @@ class Reporter:
     async def incident(self, settings: Settings, incident: Incident, history: Callable[[], Json]) -> None:
         call = "".join(f" {call['name']} {call['arguments'][:80]}" for call in incident["refused"][:1])
         who = f"{incident['model']}, conversation {incident['conversation']}"
-        log.warning(one_line(f"{incident['action']}{call} ({incident['rule']}; {who}): {incident['reason']}", 500))
+        done = "refused, as an error," if incident["action"] == "error" else incident["action"]
+        log.warning(one_line(f"{done}{call} ({incident['rule']}; {who}): {incident['reason']}", 500))
         self.metrics.stops.labels(incident["rule"], self.metrics.model(incident["model"]), incident["action"]).inc()
         line = orjson.dumps(incident)
         self._store.push(incidents.INCIDENTS, line, incidents.KEPT)

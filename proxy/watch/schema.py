@@ -29,7 +29,7 @@ class Summary(BaseModel):
     started: datetime
     updated: datetime
     mode: str
-    state: str = Field(description="The breaker's: closed, open or half-open. It is off after `loopbreak off`.")
+    state: str = Field(description="Closed, half-open, open after any stop, or off after `loopbreak off`.")
     status: Status
     live: bool = Field(description="Whether it made a request in the last 15 minutes.")
     busy: bool = Field(description="Whether a reply is in flight.")

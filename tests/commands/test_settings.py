@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from proxy.loading import BadSettings, ignored_variables, load
+from proxy.loading import BadSettings, Source, ignored_variables, load
 from proxy.policy import Policy
 from proxy.settings import Limits, Settings
 
@@ -140,3 +140,22 @@ def test_a_mistyped_key_is_not_quoted(config, text):
         load(config(text))
 
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "port: 8080",
+        "{host: 0.0.0.0, upstream: 'http://localhost:8484/v1'}",
+        "{host: Box, port: 80, upstream: 'http://box'}",
+        "profiles: {night: {upstream: 'http://127.0.0.1:8484'}}",
+    ],
+)
+def test_the_proxy_is_not_its_own_upstream(config, text):
+    with pytest.raises(BadSettings, match="is loopbreak itself"):
+        Source(config(text), {}).load()
+
+
+@pytest.mark.parametrize("text", ["host: 192.0.2.1", "{host: 0.0.0.0, upstream: 'http://llama:8080'}"])
+def test_another_address_may_have_the_same_port(config, text):
+    assert Source(config(text), {"port": 8080}).load().port == 8080

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import os
 import re
+import signal
 import socket
 import sys
 from pathlib import Path
@@ -75,6 +76,7 @@ async def test_a_rotated_log_is_begun_anew(start):
         agent.history = history("chat")
         assert (await agent.ask()).refused
         await until(lambda: rig.incidents)
+        assert rig.log.stat().st_mode & 0o777 == 0o600
         assert len(rig.log.rename(rig.log.with_name(name)).read_text().splitlines()) == 1
 
 
@@ -129,3 +131,25 @@ async def test_sigterm_lets_a_stream_drain_for_a_bounded_time(tmp_path, finishes
             said, _ = await process.communicate()
 
     assert b"Traceback" not in said
+
+
+async def test_ctrl_c_says_that_it_waits_and_a_second_ends_quietly(tmp_path):
+    async def script(peer):
+        await peer.begin()
+        await peer.send(*events("chat", Reply("One two three."))[:2])
+        await peer.stall()
+
+    async with (
+        Raw(script).serving() as upstream,
+        served(upstream, tmp_path, drain_seconds=600) as (process, url),
+        calling(url) as client,
+        asyncio.timeout(60),
+    ):
+        await post(client, "chat", request("chat", 0))
+        await client.until(lambda got: b"One" in got)
+        process.send_signal(signal.SIGINT)
+        await process.stdout.readuntil(b"(CTRL+C to force quit)\n")
+        process.send_signal(signal.SIGINT)
+        said, _ = await process.communicate()
+
+    assert (process.returncode, said) == (130, b"")

@@ -253,3 +253,12 @@ async def test_half_a_call_from_a_second_ask_ends_in_an_error(start, api, then):
 
     with pytest.raises(API_ERRORS, match="loop_capped"):
         await stuck(rig, api).ask()
+
+
+async def test_a_404_is_logged_once_with_the_path_that_was_asked(start, http, caplog):
+    async with Raw(lambda peer: peer.answer(status=404)).serving() as url:
+        rig = await start(upstream=f"{url}/v1/chat/completions")
+        for _ in range(2):
+            assert (await http.post(f"{rig.url}{PATHS['chat']}?key=SECRET", json=request("chat"))).status_code == 404
+
+    assert caplog.text.count(f"404 for {url}/v1/chat/completions/v1/chat/completions. ") == 1

@@ -44,7 +44,7 @@ export function showConversation(one, order) {
           Model: one.model,
           Harness: one.harness,
           Mode: one.mode,
-          Breaker: one.state,
+          State: one.state,
           Size: [counted(one.steps, "step"), one.tokens && counted(one.tokens, "token")].filter(Boolean).join(", "),
         },
       ],
