@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
 from sys import getsizeof
+from threading import Lock
 
 from proxy.conversation import Call
 from proxy.detect.calls import CallPrint, Ignored, read_call
@@ -41,6 +42,7 @@ class _Cache:
     def __init__(self) -> None:
         self.entries: OrderedDict[Hashable, tuple[_Kept, _Kept, Lens, Print, int]] = OrderedDict()
         self.size = 0
+        self._writing = Lock()  # large requests and the dashboard are read in threads
 
     def get(self, call: Call, result: str | None, lens: Lens) -> Print:
         arguments = call.arguments
@@ -50,14 +52,15 @@ class _Cache:
         entry = self.entries.get(slot)
         if entry and entry[1] == returned and entry[0] == written and entry[2] == lens:
             return entry[3]
-        if entry:
-            self.size -= self.entries.pop(slot)[4]
         this = _read(call, result, lens)
         size = _weigh(this, written, returned) + len(call.id) + len(call.name)
-        self.entries[slot] = (written, returned, lens, this, size)
-        self.size += size
-        while self.size > _CAPACITY:
-            self.size -= self.entries.popitem(last=False)[1][4]
+        with self._writing:
+            if entry := self.entries.pop(slot, None):
+                self.size -= entry[4]
+            self.entries[slot] = (written, returned, lens, this, size)
+            self.size += size
+            while self.size > _CAPACITY:
+                self.size -= self.entries.popitem(last=False)[1][4]
         return this
 
 

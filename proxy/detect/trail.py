@@ -252,12 +252,17 @@ class Trail:
 
 
 def _shown_before(result: ResultPrint, prints: list[Print], first: int, at: int) -> int | None:
-    """The last step before `at` that showed a part of this result."""
-    piece = result.pieces[:8]
+    """The step before `at` that showed most of this result; of several, the last."""
+    pieces, found, most = set(result.hashes), None, 0
     for index in range(at - 1, first - 1, -1):
-        if (other := prints[index].result) and (piece in other.pieces if piece else not other.pieces):
-            return index
-    return None
+        if other := prints[index].result:
+            if other.pieces == result.pieces:
+                return index
+            if (shared := len(pieces.intersection(other.hashes))) > most:
+                found, most = index, shared
+                if most == len(pieces):
+                    break
+    return found
 
 
 def _has_news(result: ResultPrint, earlier: list[Print]) -> bool:

@@ -1,10 +1,13 @@
 """The cache of fingerprints is small, and never changes a verdict."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import pytest
 
-from proxy.conversation import Call
+from proxy import detect
+from proxy.conversation import Call, Step, Turn
 from proxy.detect import prints
 from proxy.policy import Policy
 from tests.detect.runs import call, source
@@ -31,3 +34,27 @@ def test_the_cache_stays_near_its_capacity(monkeypatch, written, returned):
 def test_results_that_differ_only_in_the_middle_are_told_apart(length):
     one, other = (prints.step_print(Call("read", "{}"), "a" * length + mid + "z" * length, LENS) for mid in "xy")
     assert one.result.key != other.result.key
+
+
+def test_two_threads_that_read_one_step_are_charged_once(monkeypatch):
+    cache, both, read = prints._Cache(), Barrier(2), prints._read
+
+    def together(*arguments):
+        both.wait(30)
+        return read(*arguments)
+
+    monkeypatch.setattr(prints, "_read", together)
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda _: cache.get(Call("read", "{}"), "some text", LENS), range(2)))
+
+    (entry,) = cache.entries.values()
+    assert cache.size == entry[-1]
+
+
+@pytest.mark.parametrize("name", "abcdefgh")
+def test_a_repeat_points_at_the_step_that_showed_most_of_it_whatever_the_hashes(name):
+    most, some = source(f"{name}_one", 12), source(f"{name}_two", 10)
+    results = {"cat a": most, "cat b": some, "cat a b": f"{most}\n{some}"}
+    events = [Turn("", [Step(call("bash", command=command), result=result)]) for command, result in results.items()]
+
+    assert [mark.like for mark in detect.marks(events, Policy())] == [None, None, 0]
