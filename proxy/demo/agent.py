@@ -12,6 +12,7 @@ _TOOLS: Any = [
         "type": "function",
         "function": {
             "name": "bash",
+            "strict": True,  # older SDKs accumulate no other tool's calls
             "description": "Run a shell command.",
             "parameters": {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
         },

@@ -138,6 +138,8 @@ class Upstream:
             max_line_size=1 << 16,
             max_field_size=1 << 16,
         )
+        # aiohttp would send a PUT or DELETE again, perhaps without its body, when the upstream closes without a word.
+        session._retry_connection = False
         # A session that is handed in verifies certificates by its own context. This only saves building a second.
         self._transport = AiohttpTransport(client=session, verify=False)
 

@@ -262,3 +262,15 @@ async def test_a_404_is_logged_once_with_the_path_that_was_asked(start, http, ca
             assert (await http.post(f"{rig.url}{PATHS['chat']}?key=SECRET", json=request("chat"))).status_code == 404
 
     assert caplog.text.count(f"404 for {url}/v1/chat/completions/v1/chat/completions. ") == 1
+
+
+@pytest.mark.parametrize("method", ["GET", "DELETE", "PUT"])
+async def test_a_request_that_gets_no_answer_is_not_sent_again(start, http, method):
+    async def hang_up(peer):
+        peer.writer.close()
+
+    model = Raw(hang_up)
+    rig = await start(model=model)
+
+    assert (await http.request(method, f"{rig.url}/api/delete")).status_code == 502
+    assert len(model.received) == 1
