@@ -10,7 +10,8 @@ A request carries its whole conversation, so a verdict is a pure function of his
 - `detect` says whether a call would continue a stretch in which nothing is learned. It knows no wire format.
 - `breaker` reads its state from the history, holds or releases each frame of the reply, and words the refusal.
 - `memory` keeps the little that a history cannot show, such as what a compaction erased. It is one more input.
-- `watch` tells people and programs what happened. A failure there never fails a request.
+- `watch` tells people and programs what happened, and takes their orders to stop or allow. It shares
+  `server.services` with the requests, but a failure there never fails one.
 - `replay` runs `detect` and `breaker` on saved conversations, and `demo` runs everything on a scripted model.
 
 Only `server`, `watch`, `memory` and the commands do I/O. What is known about particular harnesses is data, in

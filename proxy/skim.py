@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from proxy import detect, prompts
-from proxy.breaker import wording
 from proxy.conversation import Event, Prompt
 from proxy.policy import Policy
+from proxy.refusals import refusal_in
 from proxy.text import one_line
 
 
@@ -39,7 +39,7 @@ def lines(events: Sequence[Event], policy: Policy, steps_before: int = 0) -> lis
             hidden = prompts.is_hidden(event, policy)
             found.append(Line("harness" if hidden else "person", event.at, prompts.own_text(event) or event.text))
         elif not event.steps:
-            refusal = wording.refusal_in(event)
+            refusal = refusal_in(event)
             found.append(Line("refusal", event.at, refusal[1]) if refusal else Line("answer", event.at, event.text))
         else:
             intent = event.text.strip() or event.reasoning[-200:].strip()

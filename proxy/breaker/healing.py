@@ -13,6 +13,7 @@ from proxy.conversation import ELSEWHERE, WHOLE, Event, Prompt, Turn
 from proxy.detect.runaway import shorten
 from proxy.dialects.protocol import Edits
 from proxy.policy import Policy
+from proxy.refusals import refusal_in
 from proxy.text import digest
 
 
@@ -32,7 +33,7 @@ def edits(state: State, recoveries: Collection[str]) -> Edits:
             continue
         if recoveries and turn.steps and recovery_point(turn) in recoveries:
             ends.setdefault(index + 1, True)
-        if wording.ASKED_AGAIN in turn.text or (ends.get(index) and wording.refusal_in(turn)):
+        if wording.ASKED_AGAIN in turn.text or (ends.get(index) and refusal_in(turn)):
             found.rewrite |= _shortened(turn)
     start = 0
     for end in sorted(ends):

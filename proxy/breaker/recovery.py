@@ -37,7 +37,7 @@ def ask_again(dialect: Dialect, body: Json, refused: Turn, verdict: Verdict, run
     """The note is the refused call's result: a user or system message there breaks templates and their caches."""
     if rung.bare:
         return body
-    steps, text = with_ids(refused).steps[:_MOST_CALLS], clip(shorten(refused.text))
+    steps, text = _with_ids(refused).steps[:_MOST_CALLS], clip(shorten(refused.text))
     turn = Turn(text if steps or text.strip() else "\u2026", steps)
     if rung.salvage:
         asked = dialect.follow_up(body, turn, nudges.SALVAGE)
@@ -46,7 +46,7 @@ def ask_again(dialect: Dialect, body: Json, refused: Turn, verdict: Verdict, run
     return dialect.follow_up(body, turn, nudges.RUNAWAY if runaway else nudges.nudge(verdict.reason))
 
 
-def with_ids(turn: Turn) -> Turn:
+def _with_ids(turn: Turn) -> Turn:
     # Some templates insist on ids of nine letters and digits.
     calls = [replace(step.call, id=step.call.id or secrets.token_hex(5)[:9]) for step in turn.steps]
     return replace(turn, steps=[Step(call) for call in calls])

@@ -52,7 +52,7 @@ class Referee:
 
     def __init__(self, guard: Guard, held: set[int], dropped: set[int], *, may_cut: bool = True) -> None:
         self.guard, self.held, self.dropped = guard, held, dropped
-        self.verdict: Verdict | None = None  # the first
+        self.verdict: Verdict | None = None  # the first, unless a later one cut the reply
         self.cut = False  # whether the rest of the reply is unwanted
         self.finished = False
         self.refuses_all: Verdict | None = None
@@ -65,14 +65,14 @@ class Referee:
         self._copied: set[str] = set()  # the names of calls that have a copy
         self._copies: list[int] = []  # complete, and held until it is clear whether they are a handful
         self._text: list[str] = []
+        self._reasoning: list[str] = []
         self._watchers: dict[bool, Watcher | None] = {}
         self._text_judged = False
 
     def hear_text(self, text: Text) -> None:
         if self.cut:
             return
-        if not text.reasoning:
-            self._text.append(text.fragment)
+        (self._reasoning if text.reasoning else self._text).append(text.fragment)
         if self._last and not text.fragment.isspace():
             self._move_on()
             self._release_copies()
@@ -126,7 +126,7 @@ class Referee:
         return [_joined(call) for n, call in self._calls.items() if dropped in (None, n in self.dropped)]
 
     def turn(self, *, dropped: bool | None = None) -> Turn:
-        return Turn("".join(self._text), [Step(call) for call in self.calls(dropped=dropped)])
+        return Turn("".join(self._text), [Step(call) for call in self.calls(dropped=dropped)], "".join(self._reasoning))
 
     def _watcher(self, kind: Prose) -> Watcher | None:
         return self.guard.watcher(kind) if self._may_cut else None

@@ -12,12 +12,13 @@ Nothing lives here that the events and the policy do not decide.
 from dataclasses import dataclass, replace
 
 from proxy import detect, prompts
-from proxy.breaker import repeats, wording
+from proxy.breaker import repeats
 from proxy.breaker.speakers import Speaker, Speakers
 from proxy.conversation import Event, Prompt, Turn
 from proxy.detect import caps
 from proxy.detect.verdict import Verdict
 from proxy.policy import Policy
+from proxy.refusals import refusal_in
 
 # A message leads straight back to a refusal if no more turns than this lie between, and none brought anything new.
 _STRAIGHT_BACK = 8
@@ -86,7 +87,7 @@ class State:
     def _turn(self, turn: Turn) -> None:
         tally = self.tally
         self._speakers.turn_passed()
-        if not turn.steps and (refusal := wording.refusal_in(turn)):
+        if not turn.steps and (refusal := refusal_in(turn)):
             if not self.refusals:
                 self._opened(refusal[0])
             self.refusals.append(refusal)

@@ -1,11 +1,11 @@
 """What we say in a conversation. Histories store these texts, so how they begin is a stored format."""
 
-import re
 from collections.abc import Sequence
 
-from proxy.conversation import Call, Turn
+from proxy.conversation import Call
 from proxy.detect.verdict import Verdict
 from proxy.policy import Policy
+from proxy.refusals import STOPPED
 from proxy.text import quoted
 
 CODE = "loop_capped"
@@ -16,13 +16,10 @@ UNVERIFIED = "[loopbreak] The model is stuck, and was asked for its findings so 
 # Added to a person's command on its way upstream, as a model makes little of the bare words.
 COMMANDED = "[loopbreak] That message was for the loop guard, which has acted on it. Go on with the task."
 
-_STOPPED = "[loopbreak] Stopped ("
-_REFUSAL = re.compile(r"\[loopbreak\] Stopped \(([^()\n]{1,60})\):")
-
 
 def refusal(verdict: Verdict, call: Call | None, policy: Policy) -> str:
     """One paragraph: what happened, the evidence, and how to go on."""
-    parts = [f"{_STOPPED}{verdict.rule}):", verdict.reason]
+    parts = [f"{STOPPED}{verdict.rule}):", verdict.reason]
     if call:
         parts.append(f"Not run: {_call(call)}.")
     if verdict.example and (result := verdict.example.result) is not None:
@@ -40,15 +37,6 @@ def repeated(paragraph: str, *, guessed: bool) -> str:
     """A standing refusal, said again. If the message that it answers may be a person's, they are told the way out."""
     hint = " The last message led back here before, so it was taken for the harness's own: use other words."
     return paragraph.removesuffix(hint) + (hint if guessed else "")
-
-
-def refusal_in(turn: Turn) -> tuple[str, str] | None:
-    """The rule and the whole paragraph, if the turn is a refusal."""
-    if turn.steps or _STOPPED not in turn.text:
-        return None
-    paragraph = turn.text.strip().replace("\r\n", "\n").rpartition("\n\n")[2].lstrip()
-    match = _REFUSAL.match(paragraph)
-    return (match[1], paragraph) if match else None
 
 
 def dropped(verdict: Verdict, calls: Sequence[Call]) -> str:

@@ -9,13 +9,13 @@ from typing import Any
 import httpx
 from openai import APIError
 
-from proxy.breaker import wording
 from proxy.conversation import Turn
 from proxy.demo import agent
 from proxy.demo.model import Asked, Model
 from proxy.demo.plays import PLAYS, Play
 from proxy.demo.wire import Reply
 from proxy.policy import Policy
+from proxy.refusals import refusal_in
 from proxy.server.embedded import serving
 from proxy.settings import Limits, Settings
 
@@ -50,7 +50,7 @@ async def _perform(play: Play, url: str, api: httpx.AsyncClient) -> None:
             except APIError:  # a stop in the middle of a call comes as an error
                 pass
             else:
-                if not wording.refusal_in(Turn(answer or "", [])):
+                if not refusal_in(Turn(answer or "", [])):
                     return await asyncio.sleep(_REST_SECONDS)
             if not await _allowed(api, session):
                 return None

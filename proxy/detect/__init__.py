@@ -6,6 +6,9 @@ said, languages         what a user message means, and the words for it beyond E
 variation, trend        whether a call is the next item of a batch, and whether a number is getting somewhere
 trail                   what each step brought: the definition of progress
 rules/                  when there has been too little of it, and which calls would continue the loop
+alarm, verdict          the rules' limits and findings, and the evidence for a refusal
+assessment              all the rules on one history: the way in
+caps, runaway           apart from progress: plain counts, and loops inside one reply
 """
 
 from collections.abc import Hashable, Sequence

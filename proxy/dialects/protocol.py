@@ -116,7 +116,7 @@ class Reply(ABC):
         """An event that changes nothing. A loud one may add white space to the reasoning."""
         return b""
 
-    def fail(self, code: str, message: str) -> bytes:
+    def fail(self, status: int, code: str, message: str) -> bytes:
         """The API's in-stream error."""
         return b""
 

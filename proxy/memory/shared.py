@@ -28,7 +28,6 @@ Read = tuple[Sequence[Command], asyncio.Future[list[Any] | None]]
 
 
 class SharedStore(Store):
-    shared = True
     patience = 0.05  # seconds
 
     def __init__(

@@ -14,8 +14,6 @@ Watcher = Callable[[bytes], None]
 class Store:
     """Writes never wait. Reads are coroutines, so that a shared store can stand in."""
 
-    shared = False
-
     def __init__(self, most_bytes: int, most_seconds: float, forgot: Callable[[], None] = lambda: None) -> None:
         self.most_bytes = most_bytes
         self.most_seconds = most_seconds

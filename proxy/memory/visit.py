@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from proxy import prompts
-from proxy.breaker import healing, wording
+from proxy.breaker import healing
 from proxy.breaker.guard import Guard
 from proxy.breaker.state import State
 from proxy.conversation import Event, Prompt, Turn
@@ -15,6 +15,7 @@ from proxy.memory.landmarks import Landmarks, signature
 from proxy.memory.recall import CONTESTED, Recalled
 from proxy.memory.records import Flag, Past
 from proxy.memory.store import Store
+from proxy.refusals import refusal_in
 from proxy.text import digest, one_line
 
 # Verdicts this many turns apart are about one loop: whatever they flag, or if they flag the same pattern.
@@ -110,7 +111,7 @@ class Visit:
         if self.aside:
             return self._aside_replied(reply)
         card.reply = records.pack(reply)
-        if wording.refusal_in(reply):
+        if refusal_in(reply):
             card.state = "open"
         firsts = [marks.first] if marks.has_turns else [signature(reply), signature(reply, ids=False)]
         links = {marks.segment(first): f"{card.id} {card.past}" for first in firsts}

@@ -11,7 +11,8 @@ from itertools import chain, islice
 from typing import IO, Any
 
 from proxy import dialects
-from proxy.conversation import Conversation
+from proxy.conversation import Conversation, Step, Turn
+from proxy.dialects.history import call_of, written
 from proxy.dialects.protocol import Dialect, Json
 
 MOST_CHARACTERS = 200 << 20  # in one conversation
@@ -137,9 +138,17 @@ def _conversation(where: str, value: Any) -> Saved | Unreadable:
     try:
         dialect = _dialect_of(messages)
         conversation = dialect.read(body | {"messages": messages, "input": messages})
+        if reply := body.get("refused_reply"):
+            conversation.events.append(_refused(reply, len(messages)))
     except (AttributeError, LookupError, TypeError) as error:
         return Unreadable(where, f"a message lacks a field, or has one of the wrong type ({error})")
     return Saved(body.get("id", where), str(body.get("model") or ""), conversation)
+
+
+def _refused(reply: Json, at: int) -> Turn:
+    """A capture's last turn."""
+    steps = [Step(call_of(call["name"], call["arguments"], call["id"])) for call in reply["calls"]]
+    return Turn(written(reply["text"]), steps, written(reply["reasoning"]), at, at + 1)
 
 
 def _dialect_of(messages: list[Json]) -> Dialect:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from proxy import prompts
-from proxy.breaker import wording
 from proxy.breaker.guard import Guard
 from proxy.breaker.referee import Referee
 from proxy.breaker.state import State
 from proxy.conversation import Conversation, Turn
 from proxy.dialects.protocol import CallPart, Text
 from proxy.policy import Policy
+from proxy.refusals import refusal_in
 
 
 @dataclass
@@ -33,7 +33,7 @@ def first_stop(conversation: Conversation, policy: Policy, tick: Callable[[], No
 
 
 def _judge(guard: Guard, turn: Turn) -> Stop | None:
-    if refusal := wording.refusal_in(turn):
+    if refusal := refusal_in(turn):
         return Stop(turn, refusal[0], refusal[1].partition("): ")[2], recorded=True)
     referee = Referee(guard, set(), set())
     referee.hear_text(Text(turn.reasoning, reasoning=True))

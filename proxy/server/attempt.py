@@ -148,5 +148,5 @@ class Attempt:
         if not self._recorded and (gate.finished or gate.cut):
             self._recorded = True
             if (flagged := gate.flagged) and flagged.verdict:
-                await self.case.incident(flagged.verdict, "observed", flagged.turn(dropped=True))
+                await self.case.incident(flagged.verdict, "observed", flagged.turn(dropped=True), flagged.turn())
             await self.case.delivered(gate.referee().turn())

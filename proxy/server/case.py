@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 from collections.abc import Iterator
 
-from proxy.breaker import recovery, wording
 from proxy.breaker.guard import Guard
 from proxy.conversation import Turn
 from proxy.detect.verdict import Verdict
@@ -48,7 +47,7 @@ class Case:
 
     async def _hear(self, judge: Judge) -> None:
         try:
-            await Hearing(self.route.services, self.route.settings, self.visit, judge).hold(lambda: self.body)
+            await Hearing(self.route.services, self.route.settings, self.visit, judge).hold(self.body)
         except Exception as error:
             self.route.services.reporter.failed_open("judge", error)
 
@@ -80,7 +79,8 @@ class Case:
             await self.visit.replied(turn, self.reply.id if chained else None)
             await self.visit.store.flush()
 
-    async def incident(self, verdict: Verdict, action: str, refused: Turn) -> None:
+    async def incident(self, verdict: Verdict, action: str, refused: Turn, whole: Turn | None = None) -> None:
+        """`whole` is the reply with the calls that passed too, which may be part of the evidence."""
         self._announce()
         with self.harmless():
             # A second ask has answered the refused calls itself.
@@ -90,7 +90,4 @@ class Case:
                 return
             calls = [step.call for step in refused.steps]
             incident = incidents.describe(self.visit.card.id, self.visit.marks.caller, verdict, action, calls)
-            await self.route.services.reporter.incident(self.route.settings, incident, lambda: self._history(refused))
-
-    def _history(self, refused: Turn) -> Json:
-        return self.route.dialect.follow_up(self.body, recovery.with_ids(refused), wording.NOT_RUN)
+            await self.route.services.reporter.incident(self.route.settings, incident, self.body, whole or refused)

@@ -131,7 +131,7 @@ class Exchange:
             if gate.torn or (not kept and (gate.single or self.case.errs)):
                 return await self._stop(verdict, dropped)
             if not reported:
-                await self.case.incident(verdict, "dropped" if kept else "refused", dropped)
+                await self.case.incident(verdict, "dropped" if kept else "refused", dropped, referee.turn())
             note = wording.dropped(verdict, referee.calls(dropped=True)) if kept else self._refusal(verdict, dropped)
             self._outlet.unsent += reply.say(note, choice)
         return await self._end(gate.referee().turn(dropped=False))

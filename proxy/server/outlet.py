@@ -59,7 +59,7 @@ class Outlet:
         self.hold(False)
         if not self._client.started:
             return await self._route.error(status, code, message)
-        self.unsent += self.reply.fail(code, message)
+        self.unsent += self.reply.fail(status, code, message)
         # A failure also breaks the connection off, for clients that overlook the event.
         return await (self.end() if status < 500 else self.flush())
 

@@ -1,7 +1,6 @@
 """The judge in the running proxy: a second model that reads a conversation's latest steps, after a reply is over."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import replace
 
 import orjson
@@ -30,7 +29,7 @@ class Hearing:
         self._id, self._caller = visit.card.id, visit.marks.caller
         self._key = f"docket:{self._id}"
 
-    async def hold(self, history: Callable[[], Json]) -> None:
+    async def hold(self, body: Json) -> None:
         docket, card, allowed = await self._load()
         if not card or docket.allowed:
             return
@@ -47,11 +46,11 @@ class Hearing:
             return
         _reading.add(self._id)
         try:
-            await self._ask(docket, brief, history)
+            await self._ask(docket, brief, body)
         finally:
             _reading.discard(self._id)
 
-    async def _ask(self, docket: Docket, brief: Brief, history: Callable[[], Json]) -> None:
+    async def _ask(self, docket: Docket, brief: Brief, body: Json) -> None:
         # Counted by the store, so that replicas cannot overspend between them. No count, no ask.
         if (asked := await self._store.count(f"asked:{self._id}")) is None:
             return
@@ -64,10 +63,10 @@ class Hearing:
             self._count("failed")
             self._services.reporter.once(f"no verdict from the judge: {error}", logging.WARNING)
         else:
-            await self._act(verdict, history)
+            await self._act(verdict, body)
             self._count("loop" if verdict else "progress")
 
-    async def _act(self, verdict: Verdict | None, history: Callable[[], Json]) -> None:
+    async def _act(self, verdict: Verdict | None, body: Json) -> None:
         docket, card, allowed = await self._load()
         # While the judge was reading, a person may have spoken, or something else may have stopped the loop.
         if not card or allowed or card.heard != self._guard.state.tally.heard or card.state in ("open", "off"):
@@ -82,7 +81,7 @@ class Hearing:
             await orders.stop(self._services, card, replace(verdict, steps=()))
         if news:
             incident = incidents.describe(self._id, self._caller, verdict, "flagged", [])
-            await self._services.reporter.incident(self._settings, incident, history)
+            await self._services.reporter.incident(self._settings, incident, body, None)
 
     def _mark(self, card: Card, docket: Docket) -> None:
         """Show the docket's flag on the card, unless that has a later one."""

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from proxy import prompts, skim
-from proxy.breaker import wording
 from proxy.breaker.guard import Guard, Orders
 from proxy.conversation import Event, Prompt, Step, Turn
 from proxy.detect.verdict import Verdict
 from proxy.policy import Judge
+from proxy.refusals import refusal_in
 from proxy.skim import Line
 from proxy.text import quoted
 
@@ -86,7 +86,7 @@ def _latest(events: list[Event]) -> list[Event]:
     start, steps = len(events), 0
     while start and steps < _MOST_STEPS and len(events) - start < 2 * _MOST_LINES:
         if isinstance(event := events[start - 1], Turn):
-            if wording.refusal_in(event):
+            if refusal_in(event):
                 break
             steps += len(event.steps)
         start -= 1

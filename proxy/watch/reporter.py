@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import orjson
 
+from proxy.conversation import Turn
 from proxy.dialects.protocol import Json
 from proxy.memory.store import Store
 from proxy.settings import MB, Settings
@@ -44,7 +45,7 @@ class Reporter:
         # An error's own message could quote the request.
         self.once(f"passed unjudged ({cause}){_origin(error)}", logging.WARNING)
 
-    async def incident(self, settings: Settings, incident: Incident, history: Callable[[], Json]) -> None:
+    async def incident(self, settings: Settings, incident: Incident, body: Json, refused: Turn | None) -> None:
         call = "".join(f" {call['name']} {call['arguments'][:80]}" for call in incident["refused"][:1])
         who = f"{incident['model']}, conversation {incident['conversation']}"
         done = "refused, as an error," if incident["action"] == "error" else incident["action"]
@@ -59,7 +60,7 @@ class Reporter:
             writes[f"incident_log {path}"] = lambda: incidents.append(path, incident)
         if folder := settings.capture_dir:
             most = int(settings.limits.capture_mb * MB)
-            writes[f"capture_dir {folder}"] = lambda: capture.save(folder, most, incident, history())
+            writes[f"capture_dir {folder}"] = lambda: capture.save(folder, most, incident, body, refused)
         if writes:
             await self._write(writes)
 

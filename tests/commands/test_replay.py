@@ -104,6 +104,28 @@ async def test_replay_agrees_with_a_live_proxy(start, replay, api, script, tmp_p
     assert "Bearer" not in histories[2]
 
 
+AWKWARD = {
+    "broken arguments": Reply(calls=[("bash", '{"command": "cat db.yaml"')]),
+    "reasoning": Reply(reasoning="Wait, let me check the file again. " * 400),
+    "copies": Reply(calls=[CAT] * 30),
+    "one of two calls": Reply(calls=[LS, CAT]),
+}
+
+
+@pytest.mark.parametrize("reply", AWKWARD)
+async def test_a_capture_keeps_the_reply_as_the_model_wrote_it(start, replay, http, reply, tmp_path):
+    rig = await start(lambda asked: AWKWARD[reply], capture_dir=tmp_path / "captures")
+    messages = loop(0 if reply in ("reasoning", "copies") else 5)
+    for call in (message["tool_calls"][0] for message in messages[1:2]):
+        written = AWKWARD[reply].calls[-1][1]
+        call["function"]["arguments"] = written if isinstance(written, str) else json.dumps(written)
+    await http.post(f"{rig.url}/v1/chat/completions", json={"messages": messages, "stream": True})
+    (incident,), (capture,) = rig.incidents, (tmp_path / "captures").iterdir()
+
+    _, (line,), _ = await asyncio.to_thread(replay, capture.read_text(), "--json")
+    assert (line["stopped_at"], line["rule"]) == (len(messages), incident["rule"])
+
+
 async def test_captures_are_bounded_and_other_files_are_left(start, tmp_path):
     (tmp_path / "notes.json").write_text("{}")
     rig = await start(capture_dir=tmp_path, limits={"capture_mb": 0.008})

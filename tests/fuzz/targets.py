@@ -82,7 +82,7 @@ def streams(data):
     if not reply.editing:
         assert sent.startswith(got) if gate.broken else got == sent
     elif gate.broken:
-        reply.fail("upstream_broken", gate.broken)
+        reply.fail(502, "upstream_broken", gate.broken)
     elif not gate.failed:
         ending = reply.pause() + reply.say("[loopbreak] Stopped") + reply.close()
         for line in ending.splitlines():

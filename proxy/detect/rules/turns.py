@@ -20,8 +20,8 @@ from proxy.detect.said import runs_asked, said
 from proxy.detect.trail import LOOK_BACK
 from proxy.detect.verdict import Verdict
 from proxy.policy import Policy
+from proxy.refusals import refusal_in
 
-_REFUSAL = "[loopbreak] Stopped ("
 _BRIEF = 300
 _CALL = re.compile(
     r"""```|<(?!think|reason)[a-z_|\uff5c][^\s<>]{2,40}(?:\ [^<>]{0,200})?>|[{,]\s{0,8}"(?:name|tool|action|function)"""
@@ -104,7 +104,7 @@ class Rounds:
                     if this.result and (this.waits or (this.call.key, this.result.key) not in seen):
                         seen.add((this.call.key, this.result.key))
                         worked = True
-            elif not event.text.rstrip().rpartition("\n\n")[2].startswith(_REFUSAL):
+            elif not refusal_in(event):
                 reply = event.text
         return rounds, worked
 

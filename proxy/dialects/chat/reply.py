@@ -198,8 +198,8 @@ class ChatStream(Reply):
     def heartbeat(self, loud: bool) -> bytes:
         return data_event(self._chunk(0, {"reasoning_content": " "} if loud else {}))
 
-    def fail(self, code: str, message: str) -> bytes:
-        return data_event(error(400 if code == "loop_capped" else 502, code, message))
+    def fail(self, status: int, code: str, message: str) -> bytes:
+        return data_event(error(status, code, message))
 
 
 class ChatWhole(Whole):

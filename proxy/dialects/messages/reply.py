@@ -148,8 +148,8 @@ class MessagesStream(Reply):
                 return out + typed_event({"type": "content_block_delta", "index": index, "delta": _EMPTY_DELTAS[kind]})
         return out
 
-    def fail(self, code: str, message: str) -> bytes:
-        return typed_event(error(400 if code == "loop_capped" else 502, code, message))
+    def fail(self, status: int, code: str, message: str) -> bytes:
+        return typed_event(error(status, code, message))
 
 
 class MessagesWhole(Whole):

@@ -108,8 +108,8 @@ class OllamaStream(Reply):
     def heartbeat(self, loud: bool) -> bytes:
         return _line(_says(self.request, ""))
 
-    def fail(self, code: str, message: str) -> bytes:
-        return _line(error(400, code, message))
+    def fail(self, status: int, code: str, message: str) -> bytes:
+        return _line(error(status, code, message))
 
 
 class OllamaWhole(Whole):

@@ -235,7 +235,7 @@ class ResponsesStream(Reply):
         event = {"type": "response.in_progress", "response": self._opening, "sequence_number": max(self._sequence, 0)}
         return typed_event(event)
 
-    def fail(self, code: str, message: str) -> bytes:
+    def fail(self, status: int, code: str, message: str) -> bytes:
         # The OpenAI SDK raises on the first event, by its `error` key. Codex reads only the second.
         problem = {"code": code, "message": message}
         out = self._open() + self._event("error", **problem, param=None, error=problem)
