@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from proxy.breaker import nudges
-from proxy.conversation import Step, Turn
+from proxy.conversation import Call, Step, Turn
 from proxy.detect import caps, clip
 from proxy.detect.runaway import shorten
 from proxy.detect.verdict import Verdict
@@ -37,7 +37,8 @@ def ask_again(dialect: Dialect, body: Json, refused: Turn, verdict: Verdict, run
     """The note is the refused call's result: a user or system message there breaks templates and their caches."""
     if rung.bare:
         return body
-    steps, text = _with_ids(refused).steps[:_MOST_CALLS], clip(shorten(refused.text))
+    steps = [Step(_with_id(step.call)) for step in refused.steps[:_MOST_CALLS]]
+    text = clip(shorten(refused.text))
     turn = Turn(text if steps or text.strip() else "\u2026", steps)
     if rung.salvage:
         asked = dialect.follow_up(body, turn, nudges.SALVAGE)
@@ -46,7 +47,6 @@ def ask_again(dialect: Dialect, body: Json, refused: Turn, verdict: Verdict, run
     return dialect.follow_up(body, turn, nudges.RUNAWAY if runaway else nudges.nudge(verdict.reason))
 
 
-def _with_ids(turn: Turn) -> Turn:
+def _with_id(call: Call) -> Call:
     # Some templates insist on ids of nine letters and digits.
-    calls = [replace(step.call, id=step.call.id or secrets.token_hex(5)[:9]) for step in turn.steps]
-    return replace(turn, steps=[Step(call) for call in calls])
+    return replace(call, id=call.id or secrets.token_hex(5)[:9])
