@@ -9,8 +9,8 @@ from proxy.demo.wire import Reply
 from tests.support.rig import CAT, LS
 
 
-def loop(times=8):
-    call = {"id": "c", "type": "function", "function": {"name": "bash", "arguments": '{"command": "cat caf\xe9"}'}}
+def loop(times=8, arguments='{"command": "cat caf\xe9"}'):
+    call = {"id": "c", "type": "function", "function": {"name": "bash", "arguments": arguments}}
     step = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "c", "content": "no\x1b[2J"}]
     return [{"role": "user", "content": "Go."}, *step * times]
 
@@ -115,10 +115,11 @@ AWKWARD = {
 @pytest.mark.parametrize("reply", AWKWARD)
 async def test_a_capture_keeps_the_reply_as_the_model_wrote_it(start, replay, http, reply, tmp_path):
     rig = await start(lambda asked: AWKWARD[reply], capture_dir=tmp_path / "captures")
-    messages = loop(0 if reply in ("reasoning", "copies") else 5)
-    for call in (message["tool_calls"][0] for message in messages[1:2]):
+    if reply in ("reasoning", "copies"):
+        messages = loop(0)
+    else:
         written = AWKWARD[reply].calls[-1][1]
-        call["function"]["arguments"] = written if isinstance(written, str) else json.dumps(written)
+        messages = loop(5, written if isinstance(written, str) else json.dumps(written))
     await http.post(f"{rig.url}/v1/chat/completions", json={"messages": messages, "stream": True})
     (incident,), (capture,) = rig.incidents, (tmp_path / "captures").iterdir()
 
