@@ -4,10 +4,12 @@
 upstream: http://127.0.0.1:8080  # the model server; it may end in /v1
 host: 127.0.0.1
 port: 8484
+allowed_hosts: []                 # more names that clients may use for a proxy that listens on loopback
 workers: 1                 # processes; with more than one, set `memory`
 heartbeat_seconds: 10      # between no-op events while a call is held
 drain_seconds: 20          # how long open streams may go on after SIGTERM
 
+state_dir: ~/.local/state/loopbreak   # keeps incidents and orders across restarts; off keeps nothing
 incident_log: null         # a JSONL file with a line for each loop, such as incidents.jsonl
 capture_dir: null          # a folder for each incident's history, ready for `loopbreak replay`
 webhook: null              # a URL that is sent each incident
@@ -22,6 +24,8 @@ limits:
   memory_mb: 48            # likewise
   memory_hours: 24         # since a conversation's last request
   capture_mb: 200          # all of capture_dir; the oldest captures go first
+  state_mb: 200                   # the state folder
+  state_days: 30
 
 policy:                    # for every model
   mode: refuse             # off | observe (only log) | refuse | recover (ask the model again)
@@ -39,6 +43,8 @@ policy:                    # for every model
   max_calls: 5000          # since a person's last turn; each cap can be `off`
   max_steps: off           # the model's replies, since a person's last turn
   max_lifetime_calls: off  # in the whole conversation
+  max_generated_tokens: off       # since a person last spoke
+  max_minutes: off                # likewise
 
   runaway: true            # cut a reply that repeats itself
   max_copies: 8            # of one call in one reply

@@ -16,8 +16,8 @@ from typing import Any
 import orjson
 
 from proxy import detect
+from proxy.config.policy import Policy
 from proxy.dialects import BY_NAME
-from proxy.policy import Policy
 
 REQUESTS = 60
 POLICY = Policy()

@@ -4,14 +4,19 @@ import os
 import httpx
 import pytest
 
+from proxy.config.settings import Settings
 from proxy.server.embedded import serving
-from proxy.settings import Settings
+from tests.support.admin import held, page, watched
 from tests.support.agents import AGENTS
+from tests.support.redis import redis
 from tests.support.rig import Recording, Rig, looping
+
+__all__ = ["held", "page", "redis", "watched"]
 
 
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch):
+def clean_environment(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     for name in list(os.environ):
         if name.upper().startswith("LOOPBREAK_") or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)

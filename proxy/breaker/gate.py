@@ -7,7 +7,7 @@ cannot be read. After that, unread bytes could belong to a dropped call, so they
 from collections import deque
 from collections.abc import Callable
 
-from proxy.breaker.guard import Guard
+from proxy.breaker.breaker import Breaker
 from proxy.breaker.referee import Referee
 from proxy.detect.verdict import Verdict
 from proxy.dialects.mould import Mould
@@ -27,9 +27,9 @@ class Gate:
     """For one reply of the model's. `trouble` is told the cause whenever bytes have to pass unjudged."""
 
     def __init__(
-        self, guard: Guard, reply: Reply, most_event: int, most_held: int, trouble: Callable[[str], None]
+        self, breaker: Breaker, reply: Reply, most_event: int, most_held: int, trouble: Callable[[str], None]
     ) -> None:
-        self.guard, self.reply = guard, reply
+        self.breaker, self.reply = breaker, reply
         self.refuses_all: Verdict | None = None
         self.relays_errors = True  # not so in a second ask, where the refusal is the better answer
         self.single = reply.request.get("n") in (None, 1)
@@ -75,7 +75,7 @@ class Gate:
 
     def referee(self, choice: int = 0) -> Referee:
         if choice not in self.referees:
-            self.referees[choice] = Referee(self.guard, self._held, self._dropped, may_cut=self.single)
+            self.referees[choice] = Referee(self.breaker, self._held, self._dropped, may_cut=self.single)
             self.referees[choice].refuses_all = self.refuses_all
             self.finished = False
         return self.referees[choice]

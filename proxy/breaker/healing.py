@@ -9,12 +9,12 @@ from collections.abc import Callable, Collection, Sequence
 
 from proxy.breaker import nudges, repeats, wording
 from proxy.breaker.state import State
+from proxy.config.policy import Policy
 from proxy.conversation import ELSEWHERE, WHOLE, Event, Prompt, Turn
+from proxy.conversation.notes import refusal_in
+from proxy.conversation.text import digest
 from proxy.detect.runaway import shorten
 from proxy.dialects.protocol import Edits
-from proxy.policy import Policy
-from proxy.refusals import refusal_in
-from proxy.text import digest
 
 
 def recovery_point(turn: Turn) -> str:

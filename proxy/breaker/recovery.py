@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from proxy.breaker import nudges
+from proxy.config.policy import Policy
 from proxy.conversation import Call, Step, Turn
 from proxy.detect import caps, clip
 from proxy.detect.runaway import shorten
 from proxy.detect.verdict import Verdict
 from proxy.dialects.protocol import Dialect, Json
-from proxy.policy import Policy
 
 _TOOL_KEYS = ("tools", "tool_choice", "parallel_tool_calls", "functions", "function_call")
 _MOST_CALLS = 8

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from proxy import detect
-from proxy.breaker.guard import Guard, Prose
+from proxy.breaker.breaker import Breaker, Prose
 from proxy.conversation import Call, Step, Turn
 from proxy.detect.runaway import Watcher
 from proxy.detect.verdict import Verdict
@@ -50,8 +50,8 @@ class _Arriving:
 class Referee:
     """`held` and `dropped` hold call numbers. The referees of a reply's several choices share them."""
 
-    def __init__(self, guard: Guard, held: set[int], dropped: set[int], *, may_cut: bool = True) -> None:
-        self.guard, self.held, self.dropped = guard, held, dropped
+    def __init__(self, breaker: Breaker, held: set[int], dropped: set[int], *, may_cut: bool = True) -> None:
+        self.breaker, self.held, self.dropped = breaker, held, dropped
         self.verdict: Verdict | None = None  # the first, unless a later one cut the reply
         self.cut = False  # whether the rest of the reply is unwanted
         self.finished = False
@@ -107,7 +107,7 @@ class Referee:
         self._release_copies()
         if not self._calls and not self.verdict and not self._text_judged:
             self._text_judged = True
-            self.verdict = self.guard.judge_text("".join(self._text))
+            self.verdict = self.breaker.judge_text("".join(self._text))
 
     def stop(self, verdict: Verdict) -> None:
         """Want no more of the reply, and drop what is still held or unfinished."""
@@ -129,7 +129,7 @@ class Referee:
         return Turn("".join(self._text), [Step(call) for call in self.calls(dropped=dropped)], "".join(self._reasoning))
 
     def _watcher(self, kind: Prose) -> Watcher | None:
-        return self.guard.watcher(kind) if self._may_cut else None
+        return self.breaker.watcher(kind) if self._may_cut else None
 
     def _begin(self, number: int) -> _Arriving:
         if len(self._recent) >= _MOST_OPEN:
@@ -150,7 +150,7 @@ class Referee:
         """Let a call go as soon as it is clear that nothing could refuse it."""
         name = arriving.call.name
         if part.name or not arriving.length:
-            arriving.risky = name in self._copied or self.guard.may_refuse(name, *self._earlier(arriving))
+            arriving.risky = name in self._copied or self.breaker.may_refuse(name, *self._earlier(arriving))
         arriving.twins = [
             twin
             for twin in arriving.twins
@@ -178,7 +178,7 @@ class Referee:
     def _settle(self, arriving: _Arriving) -> None:
         if arriving.complete or arriving.number in self.dropped:
             return
-        call, policy = _joined(arriving), self.guard.policy
+        call, policy = _joined(arriving), self.breaker.policy
         held = arriving.number in self.held
         arriving.complete = True
         key = None if self.finished and len(self._calls) == 1 else self._copy_key(call)
@@ -188,7 +188,7 @@ class Referee:
             self._drop(arriving, verdict)
             if self._may_cut:
                 self.stop(verdict)
-        elif held and (refused := self.guard.judge(call, *self._earlier(arriving))):
+        elif held and (refused := self.breaker.judge(call, *self._earlier(arriving))):
             self._drop(arriving, refused)
             self.cut |= len(self.dropped) > _MOST_DROPPED and self._may_cut
         else:
@@ -202,10 +202,10 @@ class Referee:
                 self._release_copies()
 
     def _copy_key(self, call: Call) -> Hashable | None:
-        guard = self.guard
-        if not guard.active or not guard.policy.runaway or "runaway" in guard.allowed:
+        breaker = self.breaker
+        if not breaker.active or not breaker.policy.runaway or "runaway" in breaker.allowed:
             return None
-        return None if guard.policy.exempts(call.name) else detect.call_key(call, guard.policy)
+        return None if detect.is_exempt(call, breaker.policy) else detect.call_key(call, breaker.policy)
 
     def _release_copies(self) -> None:
         self.held.difference_update(self._copies)

@@ -4,8 +4,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from proxy import detect
+from proxy.config.policy import Policy
 from proxy.conversation import Event, Step, Turn
-from proxy.policy import Policy
 
 
 @dataclass
@@ -38,7 +38,7 @@ def stretch(events: Sequence[Event], start: int, end: int, policy: Policy) -> St
     earliest: dict[Hashable, int] = {}
     unseen = 0
     for index, step in _backwards(events, start, end):
-        key = None if policy.exempts(step.call.name) else detect.step_key(step, policy)
+        key = None if detect.is_exempt(step.call, policy) else detect.step_key(step, policy)
         unseen = 0 if key is not None and key in earliest else unseen + 1
         if unseen > policy.repeat_window:
             break

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from enum import Enum, auto
 
-from proxy import prompts
+from proxy.config.policy import Policy
 from proxy.conversation import Prompt
-from proxy.policy import Policy
+from proxy.detect import prompts
 
 _DIGITS = re.compile(r"\d+")
 # People do not type a text longer than this twice.

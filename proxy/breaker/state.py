@@ -11,14 +11,14 @@ Nothing lives here that the events and the policy do not decide.
 
 from dataclasses import dataclass, replace
 
-from proxy import detect, prompts
+from proxy import detect
 from proxy.breaker import repeats
 from proxy.breaker.speakers import Speaker, Speakers
+from proxy.config.policy import Policy
 from proxy.conversation import Event, Prompt, Turn
-from proxy.detect import caps
+from proxy.conversation.notes import refusal_in
+from proxy.detect import caps, prompts
 from proxy.detect.verdict import Verdict
-from proxy.policy import Policy
-from proxy.refusals import refusal_in
 
 # A message leads straight back to a refusal if no more turns than this lie between, and none brought anything new.
 _STRAIGHT_BACK = 8

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from proxy.config.policy import Policy
 from proxy.conversation import Call
+from proxy.conversation.notes import STOPPED
+from proxy.conversation.text import quoted
 from proxy.detect.verdict import Verdict
-from proxy.policy import Policy
-from proxy.refusals import STOPPED
-from proxy.text import quoted
 
 CODE = "loop_capped"
 NOT_RUN = "[loopbreak] Not run."

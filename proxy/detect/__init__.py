@@ -14,13 +14,13 @@ caps, runaway           apart from progress: plain counts, and loops inside one 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from proxy.config.policy import Policy
 from proxy.conversation import Call, Event, Step
 from proxy.detect.assessment import Assessment
 from proxy.detect.noise import clip
 from proxy.detect.prints import call_print, lens_of, step_print
 from proxy.detect.trail import LOOK_BACK, NEW, Trail, prompts_before
 from proxy.detect.verdict import Verdict
-from proxy.policy import Policy
 
 __all__ = ["Assessment", "Mark", "Verdict", "assess", "call_key", "clip", "last_progress", "marks", "step_key"]
 
@@ -28,6 +28,10 @@ __all__ = ["Assessment", "Mark", "Verdict", "assess", "call_key", "clip", "last_
 def call_key(call: Call, policy: Policy) -> Hashable:
     """Equal for calls of one tool with the same significant arguments."""
     return call_print(call, lens_of(policy)).key
+
+
+def is_exempt(call: Call, policy: Policy) -> bool:
+    return policy.exempts(call.name)
 
 
 def step_key(step: Step, policy: Policy) -> Hashable | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from proxy.config.policy import Policy
 from proxy.conversation import Call, Event, Prompt
 from proxy.detect.alarm import LIMITS, Alarm
 from proxy.detect.calls import CallPrint, Effect
@@ -12,7 +13,6 @@ from proxy.detect.rules.turns import Rounds
 from proxy.detect.said import runs_announced, runs_asked
 from proxy.detect.trail import LOOK_BACK, Trail, prompts_before
 from proxy.detect.verdict import Verdict
-from proxy.policy import Policy
 
 _RECENT = 12
 

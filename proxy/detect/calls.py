@@ -13,8 +13,8 @@ from typing import Any
 
 import orjson
 
+from proxy.config.policy import matches
 from proxy.detect.noise import digest
-from proxy.policy import matches
 
 Ignored = tuple[tuple[str, tuple[str, ...]], ...]
 

@@ -1,7 +1,7 @@
 """Backstops for a loop that no rule sees. They only count, so they refuse whatever call comes next."""
 
+from proxy.config.policy import Policy
 from proxy.detect.verdict import Verdict
-from proxy.policy import Policy
 
 RULES = ("call_cap", "step_cap", "lifetime_cap")
 

@@ -12,8 +12,8 @@ from itertools import filterfalse
 
 import orjson
 
-from proxy.harnesses import VOLATILE
-from proxy.prompts import IMAGE
+from proxy.config.harnesses import VOLATILE
+from proxy.conversation import IMAGE
 
 LIMIT = 4096
 # More ids or clocks than this are what the result is about, as in a listing or a log.

@@ -7,12 +7,12 @@ from functools import lru_cache
 from sys import getsizeof
 from threading import Lock
 
+from proxy.config.harnesses import CLEARED_RESULTS
+from proxy.config.policy import Policy
 from proxy.conversation import Call
 from proxy.detect.calls import CallPrint, Ignored, read_call
 from proxy.detect.noise import LIMIT, clip
 from proxy.detect.results import ResultPrint, read_result
-from proxy.harnesses import CLEARED_RESULTS
-from proxy.policy import Policy
 
 # The settings that a fingerprint depends on.
 Lens = tuple[Ignored, tuple[str, ...]]

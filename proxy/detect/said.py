@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from proxy import prompts
-from proxy.conversation import Event, Prompt
-from proxy.detect import languages
+from proxy.config.policy import Policy
+from proxy.conversation import IMAGE, Event, Prompt
+from proxy.detect import languages, prompts
 from proxy.detect.noise import clip
-from proxy.policy import Policy
 
 _MOST_REPEATS = 1000
 # In a longer task, "every 5 seconds" more often describes the program to be written.
@@ -58,7 +57,7 @@ def _said(parts: tuple[str, ...], hidden_turns: tuple[str, ...], summaries: tupl
     prompt, policy = Prompt(list(parts)), _policy(hidden_turns, summaries)
     text, hidden = clip(prompts.own_text(prompt)), prompts.is_hidden(prompt, policy)
     # A harness that cannot put a screenshot in a result sends it in a message of its own.
-    shown = "".join(part for part in parts if part.startswith(prompts.IMAGE)) if hidden else text
+    shown = "".join(part for part in parts if part.startswith(IMAGE)) if hidden else text
     return Said(text, hidden, prompts.is_summary(prompt, policy), _STEP_COUNTER.sub("", shown))
 
 

@@ -6,6 +6,7 @@ from enum import IntEnum, auto
 from functools import cached_property
 from itertools import pairwise
 
+from proxy.config.policy import Policy
 from proxy.conversation import Event, Prompt, Step
 from proxy.detect.calls import CallPrint, Effect
 from proxy.detect.noise import clip
@@ -14,7 +15,6 @@ from proxy.detect.results import SHORT, ResultPrint
 from proxy.detect.said import said
 from proxy.detect.trend import advances
 from proxy.detect.variation import Variation
-from proxy.policy import Policy
 
 LOOK_BACK = 96  # events
 # No rule needs more stale steps than this, and a loop that is only observed should not cost more and more.

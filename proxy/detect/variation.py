@@ -5,10 +5,10 @@ Twenty lookups that all come back empty are a batch if they work through a list,
 
 import re
 
+from proxy.conversation import IMAGE
 from proxy.detect.calls import CallPrint, Effect
 from proxy.detect.prints import Print
 from proxy.detect.results import SHORT, ResultPrint
-from proxy.prompts import IMAGE
 
 # A batch that has run this long was let through while its list was still in sight.
 _ESTABLISHED = 32

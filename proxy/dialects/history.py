@@ -6,9 +6,8 @@ from typing import Any
 
 import orjson
 
-from proxy.conversation import WHOLE, Call, Step
+from proxy.conversation import IMAGE, WHOLE, Call, Step
 from proxy.dialects.protocol import Edits, Json
-from proxy.prompts import IMAGE
 
 _PROSE = frozenset({"content", "text", "summary", "thinking", "reasoning", "reasoning_content"})
 _SAMPLE = 256

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from redis.asyncio import ConnectionPool, Redis
 from redis.asyncio.connection import parse_url
 
-from proxy.text import one_line
+from proxy.conversation.text import one_line
 
 _PREFIX = "loopbreak:1:"  # the number changes with the records' format, so that two versions can run side by side
 _SECONDS = 5  # for connecting, and for an answer. No request waits this long.

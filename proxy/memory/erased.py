@@ -1,11 +1,11 @@
 """What a compaction took out of a history: the remembered events that the request no longer has."""
 
-from proxy import prompts
 from proxy.conversation import Event, Prompt, Turn
+from proxy.conversation.text import digest
+from proxy.detect import prompts
 from proxy.memory import records
 from proxy.memory.landmarks import Landmarks, signature
 from proxy.memory.records import Card, Past
-from proxy.text import digest
 
 
 def anything(marks: Landmarks, card: Card) -> bool:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
-from proxy import prompts
+from proxy.config.policy import Policy
 from proxy.conversation import Conversation, Prompt, Turn
-from proxy.detect import clip
+from proxy.conversation.text import digest
+from proxy.detect import clip, prompts
 from proxy.dialects.protocol import Json
-from proxy.policy import Policy
-from proxy.text import digest
 
 _LONG_LINE = 40
 _COUNTED = re.compile(r"[_:.-][a-z]{0,4}\d+$")

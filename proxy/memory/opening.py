@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from importlib.util import find_spec
 
-from proxy.loading import BadSettings
+from proxy.config.loading import BadSettings
+from proxy.config.settings import MB, Settings
 from proxy.memory.store import Store
-from proxy.settings import MB, Settings
 
 
 def check_store(settings: Settings) -> None:

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from proxy.breaker.guard import Orders
+from proxy.breaker.breaker import Orders
 from proxy.conversation import Turn
 from proxy.memory import erased, records
 from proxy.memory.landmarks import Landmarks

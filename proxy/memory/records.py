@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import orjson
 
-from proxy.breaker.guard import Orders
+from proxy.breaker.breaker import Orders
 from proxy.breaker.state import Tally
 from proxy.conversation import Call, Event, Prompt, Step, Turn
 from proxy.detect import clip

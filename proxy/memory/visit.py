@@ -4,19 +4,19 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from proxy import prompts
 from proxy.breaker import healing
-from proxy.breaker.guard import Guard
+from proxy.breaker.breaker import Breaker
 from proxy.breaker.state import State
 from proxy.conversation import Event, Prompt, Turn
+from proxy.conversation.notes import refusal_in
+from proxy.conversation.text import digest, one_line
+from proxy.detect import prompts
 from proxy.detect.verdict import Verdict
 from proxy.memory import records
 from proxy.memory.landmarks import Landmarks, signature
 from proxy.memory.recall import CONTESTED, Recalled
 from proxy.memory.records import Flag, Past
 from proxy.memory.store import Store
-from proxy.refusals import refusal_in
-from proxy.text import digest, one_line
 
 # Verdicts this many turns apart are about one loop: whatever they flag, or if they flag the same pattern.
 _ADJACENT, _NEAR = 2, 30
@@ -42,8 +42,8 @@ class Visit:
             state.feed(event)
         # The stall that an allow was about may be too far back to be read again.
         self._recent.tally.allowed = state.tally.allowed
-        self.guard = Guard(state, recalled.orders)
-        self.guard.active &= not aside
+        self.breaker = Breaker(state, recalled.orders)
+        self.breaker.active &= not aside
 
     def announce(self, most_conversations: int, forgot: Callable[[], None]) -> None:
         """Note that a reply is in flight. Only the first call counts."""
@@ -59,8 +59,8 @@ class Visit:
             forgot()
 
     def _fill_card(self) -> None:
-        card, marks, guard, caller = self.card, self.marks, self.guard, self.marks.caller
-        state, tally = guard.state, guard.state.tally
+        card, marks, breaker, caller = self.card, self.marks, self.breaker, self.marks.caller
+        state, tally = breaker.state, breaker.state.tally
         card.model, card.api, card.harness, card.profile = caller.model, caller.api, caller.harness, caller.profile
         card.session, card.parent_session = caller.session, caller.parent_session
         card.head, card.first, card.has_tools = marks.head, marks.first, marks.has_tools
@@ -72,17 +72,17 @@ class Visit:
         if last := next((prompt for prompt in spoken if not prompts.is_hidden(prompt, marks.policy)), None):
             card.said = digest(prompts.own_text(last))
         card.steps, card.age, card.heard, card.busy, card.reply = tally.lifetime, tally.age, tally.heard, True, None
-        stopped = guard.standing or guard.ordered
-        card.state = "open" if stopped else "closed" if guard.active else "off"
-        if card.state == "closed" and state.person is not None and guard.assessment.pattern:
+        stopped = breaker.standing or breaker.ordered
+        card.state = "open" if stopped else "closed" if breaker.active else "off"
+        if card.state == "closed" and state.person is not None and breaker.assessment.pattern:
             card.state = "half-open"
         if not stopped:
-            card.doubt = guard.assessment.doubt if guard.active else 0
-            card.pattern = sorted(guard.assessment.pattern) if guard.active else []
+            card.doubt = breaker.assessment.doubt if breaker.active else 0
+            card.pattern = sorted(breaker.assessment.pattern) if breaker.active else []
 
     def flag(self, verdict: Verdict, action: str) -> bool:
         """Note a verdict. Returns whether it is news, and not a retry or the same loop going on."""
-        card, tally, before = self.card, self.guard.state.tally, self.card.flag
+        card, tally, before = self.card, self.breaker.state.tally, self.card.flag
         pattern = verdict.pattern | ({"runaway"} if verdict.rule in ("runaway", "copies") else set())
         tools = sorted({step.call.name[:200] for step in verdict.steps})
         card.flag = Flag(verdict.rule, verdict.reason, action, tally.age, tally.heard, sorted(pattern), tools)
@@ -96,8 +96,8 @@ class Visit:
 
     def recovering(self) -> int:
         """Note a recovery. Returns how many came before it, of which a retry is none."""
-        last = next((e for e in reversed(self.guard.state.events) if isinstance(e, Turn)), None)
-        point = (last and healing.recovery_point(last)) or f"turn {self.guard.state.tally.age}"
+        last = next((e for e in reversed(self.breaker.state.events) if isinstance(e, Turn)), None)
+        point = (last and healing.recovery_point(last)) or f"turn {self.breaker.state.tally.age}"
         if point not in self.card.recoveries:
             self.card.recoveries.append(point)
         return self.card.recoveries.index(point)

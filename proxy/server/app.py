@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import re
 
-from proxy.loading import Source
+from proxy.admin import app as admin
+from proxy.config.loading import Source
+from proxy.config.settings import Settings
 from proxy.server import reload
 from proxy.server.client import Receive, Scope, Send
 from proxy.server.relay import relay
 from proxy.server.services import Services
-from proxy.settings import Settings
-from proxy.watch import admin
 
 # Also under a profile, where a program lands that adds our path to its agent's base URL.
 _OWN = re.compile(r"(?:/_profile/[^/]*)?(/_loopbreak(?:/.*)?)", re.DOTALL)

@@ -6,12 +6,12 @@ import sys
 import httpx
 
 from proxy.breaker.gate import Gate
+from proxy.config.settings import MB
 from proxy.detect.verdict import Verdict
 from proxy.server import upstream
 from proxy.server.case import Case
 from proxy.server.outlet import Outlet
 from proxy.server.route import chunks
-from proxy.settings import MB
 
 # How much of a stream that says nothing is kept back, so that its status can still be an error's.
 _MOST_UNSENT = 1 << 16
@@ -66,7 +66,7 @@ class Attempt:
         def trouble(cause: str) -> None:
             reporter.failed_open(cause, sys.exception())
 
-        gate = Gate(self.case.guard, self.case.reply, int(limits.event_mb * MB), int(limits.held_mb * MB), trouble)
+        gate = Gate(self.case.breaker, self.case.reply, int(limits.event_mb * MB), int(limits.held_mb * MB), trouble)
         gate.relays_errors = self._first
         return gate
 
@@ -125,7 +125,7 @@ class Attempt:
         """Whether the frames that say nothing are kept back, as a stop would best be an HTTP error."""
         with self.case.harmless():
             waits = self.case.errs and self.gate.reply.streamed and not self.route.client.started
-            return waits and (not self._first or self.case.guard.wary)
+            return waits and (not self._first or self.case.breaker.wary)
         return False
 
     def _broken(self, why: str) -> BrokenReply:

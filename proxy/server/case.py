@@ -4,16 +4,16 @@ import asyncio
 import contextlib
 from collections.abc import Iterator
 
-from proxy.breaker.guard import Guard
+from proxy.breaker.breaker import Breaker
+from proxy.config.policy import Judge
 from proxy.conversation import Turn
 from proxy.detect.verdict import Verdict
 from proxy.dialects.protocol import Json
+from proxy.judge.live import Hearing
 from proxy.memory import records
 from proxy.memory.visit import Visit
-from proxy.policy import Judge
+from proxy.report import incidents
 from proxy.server.route import Route
-from proxy.watch import incidents
-from proxy.watch.judge import Hearing
 
 # A conversation is listed this long after its request, so that the work is not in the first token's way.
 _ANNOUNCE_SECONDS = 0.05
@@ -22,13 +22,13 @@ _ANNOUNCE_SECONDS = 0.05
 class Case:
     def __init__(self, route: Route, visit: Visit, body: Json) -> None:
         self.route, self.visit, self.body = route, visit, body
-        self.guard = visit.guard
+        self.breaker = visit.breaker
         self._withheld: list[str] = []
         self.reply = route.dialect.reply(body)
         # Otherwise the reply is only read, and passes as it comes.
-        self.acts = self.guard.policy.mode != "observe" and not visit.side_request
+        self.acts = self.breaker.policy.mode != "observe" and not visit.side_request
         # A program that asks for JSON could not parse a refusal.
-        self.errs = self.guard.policy.on_stop == "error" or route.dialect.wants_json(body)
+        self.errs = self.breaker.policy.on_stop == "error" or route.dialect.wants_json(body)
 
     @contextlib.contextmanager
     def open(self) -> Iterator[None]:
@@ -42,7 +42,7 @@ class Case:
             with self.harmless():
                 self.visit.left(self.reply.tokens)
             # Only now, so that a judge on the upstream itself does not get the model's slot ahead of this request.
-            if (judge := self.guard.policy.judge) and self.guard.active and not self.visit.aside:
+            if (judge := self.breaker.policy.judge) and self.breaker.active and not self.visit.aside:
                 self.route.services.spawn(self._hear(judge))
 
     async def _hear(self, judge: Judge) -> None:
@@ -61,7 +61,7 @@ class Case:
     def _obey(self, raw_orders: bytes) -> None:
         """A stop that was ordered on another replica ends the reply here."""
         with self.harmless():
-            if self.acts and (order := Guard(self.guard.state, records.load_orders(raw_orders)).ordered):
+            if self.acts and (order := Breaker(self.breaker.state, records.load_orders(raw_orders)).ordered):
                 self.route.services.interrupt(self.visit.card.id, order)
 
     def _announce(self) -> None:
@@ -84,7 +84,7 @@ class Case:
         self._announce()
         with self.harmless():
             # A second ask has answered the refused calls itself.
-            if action == "dropped" or (action == "refused" and self.guard.policy.mode != "recover"):
+            if action == "dropped" or (action == "refused" and self.breaker.policy.mode != "recover"):
                 self._withheld = [step.call.id for step in refused.steps]
             if not self.visit.flag(verdict, action):
                 return

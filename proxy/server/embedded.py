@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
 
-from proxy.loading import Source
+from proxy.config.loading import Source
+from proxy.config.settings import Settings
 from proxy.server.app import App
 from proxy.server.serve import configure, listen
-from proxy.settings import Settings
 
 
 class _Server(uvicorn.Server):

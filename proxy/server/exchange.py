@@ -16,10 +16,10 @@ from proxy.server.outlet import Outlet
 
 class Exchange:
     def __init__(self, case: Case, asked: bytes) -> None:
-        self.case, self.route, self.guard = case, case.route, case.guard
+        self.case, self.route, self.breaker = case, case.route, case.breaker
         self._asked = asked
-        self._standing = self.guard.standing if case.acts else []
-        self._ordered = self.guard.ordered if case.acts else None
+        self._standing = self.breaker.standing if case.acts else []
+        self._ordered = self.breaker.ordered if case.acts else None
         self._outlet = Outlet(self.route, case.reply)
         self._attempt = Attempt(case, self._outlet, first=True)
 
@@ -74,16 +74,16 @@ class Exchange:
         gate, reply = self._gate, self.case.reply
         spoilt = self.case.errs and reply.streamed and flagged.turn().text.strip()
         stuck = gate.single and not gate.failed and not gate.delivers() and not self._attempt.order
-        return self.guard.policy.mode == "recover" and stuck and reply.splices and not spoilt
+        return self.breaker.policy.mode == "recover" and stuck and reply.splices and not spoilt
 
     async def _recover(self, first: Verdict, refused: Turn) -> None:
         case, dialect, outcomes = self.case, self.route.dialect, self.route.services.metrics.recoveries
         verdict, turn = first, refused
         try:
             spent = case.visit.recovering()
-            edits = healing.edits(self.guard.state, case.visit.card.recoveries)
-            body, noted = dialect.edit(case.body, edits), healing.ends_in_note(self.guard.state, edits)
-            for rung in recovery.ladder(verdict, self.guard.policy, spent, noted=noted, salvage=not case.errs):
+            edits = healing.edits(self.breaker.state, case.visit.card.recoveries)
+            body, noted = dialect.edit(case.body, edits), healing.ends_in_note(self.breaker.state, edits)
+            for rung in recovery.ladder(verdict, self.breaker.policy, spent, noted=noted, salvage=not case.errs):
                 body = recovery.ask_again(dialect, body, turn, verdict, rung)
                 await self._begin_again(verdict, turn)
                 self._gate.refuses_all = first if rung.salvage else None
@@ -144,7 +144,7 @@ class Exchange:
         await self._refuse(self._refusal(verdict, refused), as_error=as_error)
 
     def _refusal(self, verdict: Verdict, refused: Turn) -> str:
-        return wording.refusal(verdict, refused.steps[0].call if refused.steps else None, self.guard.policy)
+        return wording.refusal(verdict, refused.steps[0].call if refused.steps else None, self.breaker.policy)
 
     async def _refuse(self, text: str, *, as_error: bool) -> None:
         if as_error:  # most clients show only an error's message, so the code goes there too

@@ -6,9 +6,11 @@ from typing import TypeVar
 
 import orjson
 
-from proxy import harnesses, prompts
 from proxy.breaker import healing, wording
+from proxy.config import harnesses
 from proxy.conversation import Conversation
+from proxy.conversation.text import digest, one_line
+from proxy.detect import prompts
 from proxy.dialects.protocol import Json
 from proxy.memory.landmarks import Caller, Landmarks
 from proxy.memory.recall import recall
@@ -17,7 +19,6 @@ from proxy.server.case import Case
 from proxy.server.client import Client
 from proxy.server.exchange import Exchange
 from proxy.server.route import Route
-from proxy.text import digest, one_line
 
 # Work on a larger body goes to a thread, which lets other clients' streams run in between.
 _LARGE = 1 << 20
@@ -62,7 +63,7 @@ async def _prepare(route: Route, raw: bytes, body: Json, conversation: Conversat
     def prepare() -> Exchange:
         visit = Visit(store, marks, recalled, aside=aside)
         case = Case(route, visit, body)
-        edits = healing.edits(visit.guard.state, visit.card.recoveries) if case.acts else None
+        edits = healing.edits(visit.breaker.state, visit.card.recoveries) if case.acts else None
         asked = route.dialect.edit(body, edits) if edits else body
         # A strict server refuses to go on from a call that has no result.
         if visit.withheld and route.dialect.answer_stored:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from proxy import harnesses
+from proxy.config import harnesses
 from proxy.dialects.protocol import Reply
 from proxy.server.client import Headers, end_to_end
 from proxy.server.route import Route

@@ -4,12 +4,12 @@ import asyncio
 from urllib.parse import unquote
 
 from proxy import dialects
+from proxy.config.settings import MB
+from proxy.conversation.text import one_line
 from proxy.server.client import Client, Gone, Receive, Scope, Send
 from proxy.server.inspection import inspect
 from proxy.server.route import Route
 from proxy.server.services import Services
-from proxy.settings import MB
-from proxy.text import one_line
 
 _PROFILE = b"/_profile/"
 

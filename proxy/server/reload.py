@@ -5,9 +5,9 @@ import logging
 from operator import attrgetter
 from pathlib import Path
 
-from proxy.loading import BadSettings, Source
+from proxy.config.loading import BadSettings, Source
+from proxy.config.settings import Settings
 from proxy.server.services import Services
-from proxy.settings import Settings
 
 log = logging.getLogger("loopbreak")
 # These are read once, to open the socket, the workers and the store.

@@ -7,11 +7,11 @@ from typing import cast
 
 import httpx
 
+from proxy.config.settings import Settings
 from proxy.dialects.protocol import Dialect
 from proxy.server import upstream
 from proxy.server.client import Client, Headers, end_to_end
 from proxy.server.services import Services
-from proxy.settings import Settings
 
 # Sees each chunk before the client does, and whether it is the last.
 Tap = Callable[[bytes, bool], Awaitable[None]]

@@ -11,12 +11,12 @@ from typing import Any
 import uvicorn
 
 from proxy import __version__
-from proxy.loading import BadSettings, Source
+from proxy.config.loading import BadSettings, Source
+from proxy.config.settings import Settings
 from proxy.memory.opening import check_store
 from proxy.server import upstream, workers
 from proxy.server.app import App
 from proxy.server.upgrade import Declining
-from proxy.settings import Settings
 
 log = logging.getLogger("loopbreak")
 _UNSHARED = (

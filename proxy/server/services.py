@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 
+from proxy.config.settings import Settings
 from proxy.detect.verdict import Verdict
 from proxy.memory.opening import open_store
+from proxy.report.metrics import Metrics
+from proxy.report.reporter import Reporter
+from proxy.report.webhook import Webhook
 from proxy.server.upstream import Upstream
-from proxy.settings import Settings
-from proxy.watch.metrics import Metrics
-from proxy.watch.reporter import Reporter
-from proxy.watch.webhook import Webhook
 
 Interrupt = Callable[[Verdict], None]
 

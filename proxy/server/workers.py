@@ -10,8 +10,8 @@ import threading
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-from proxy.loading import BadSettings
-from proxy.watch.metrics import SHARED_FOLDER
+from proxy.config.loading import BadSettings
+from proxy.report.metrics import SHARED_FOLDER
 
 
 class _Supervisor(Multiprocess):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from proxy import prompts
+from proxy.config.policy import Policy
 from proxy.conversation import Prompt
-from proxy.policy import Policy
+from proxy.detect import prompts
 
 QWEN = "Continue working on the active Goal.\nUse get_goal for the authoritative objective."
 PAUSED = "<system-reminder>\nThe Goal is paused.\n</system-reminder>"

@@ -2,10 +2,10 @@
 
 import pytest
 
-from proxy.breaker.guard import Guard
+from proxy.breaker.breaker import Breaker
 from proxy.breaker.state import State
+from proxy.config.policy import Policy
 from proxy.conversation import Call, Prompt, Step, Turn
-from proxy.policy import Policy
 
 CAT = Call("bash", '{"command": "cat db.yaml"}')
 FRESH = Call("read", '{"path": "never/seen.txt"}')
@@ -32,7 +32,7 @@ def guard(*events, **policy):
     state = State(Policy(**policy))
     for event in ("Do the task.", *events):
         state.feed(Prompt([event]) if isinstance(event, str) else event)
-    return Guard(state)
+    return Breaker(state)
 
 
 def rule(guard, call=CAT):

@@ -4,9 +4,10 @@ import hashlib
 import json
 import random
 
-from proxy import detect, prompts
+from proxy import detect
+from proxy.config.policy import Policy
 from proxy.conversation import Call, Prompt, Step, Turn
-from proxy.policy import Policy
+from proxy.detect import prompts
 
 NAMES = [
     *("alder", "birch", "cedar", "dogwood", "elm", "fir", "ginkgo", "hazel", "ironwood", "juniper", "kapok", "larch"),

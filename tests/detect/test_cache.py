@@ -7,9 +7,9 @@ from threading import Barrier
 import pytest
 
 from proxy import detect
+from proxy.config.policy import Policy
 from proxy.conversation import Call, Step, Turn
 from proxy.detect import prints
-from proxy.policy import Policy
 from tests.detect.runs import call, source
 
 LENS = prints.lens_of(Policy())

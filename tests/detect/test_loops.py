@@ -6,8 +6,8 @@ import random
 import pytest
 
 from proxy import detect
+from proxy.config.policy import Policy
 from proxy.conversation import Call, Step, Turn
-from proxy.policy import Policy
 from tests.detect.runs import NAMES, clock, did, each, edit, hexid, note, prose, says, sh, source, stop, together, user
 
 TASK = user("Find out why the orchard report is empty.")

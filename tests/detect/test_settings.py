@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proxy import detect
+from proxy.config.policy import Policy
 from proxy.conversation import Call, Step, Turn
 from proxy.detect import Mark
-from proxy.policy import Policy
 from tests.detect.runs import NAMES, call, did, each, edit, prose, says, sh, source, stop, together, user
 
 POLICY = Policy()

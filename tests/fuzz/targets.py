@@ -7,9 +7,9 @@ import re
 
 from proxy import dialects
 from proxy.breaker import healing
-from proxy.breaker.guard import Guard
+from proxy.breaker.breaker import Breaker
+from proxy.cli.demo.wire import WIRES, Reply
 from proxy.conversation import Call, Step, Turn
-from proxy.demo.wire import WIRES, Reply
 from proxy.dialects.framing import event_data
 from tests.support.gates import gate_for, state_of
 from tests.support.rig import CAT, LS
@@ -105,6 +105,6 @@ def histories(data):
     except (AttributeError, KeyError, TypeError):
         return
     state, call = state_of(api, body), Call("bash", json.dumps(CAT[1]), "id")
-    Guard(state).judge(call, [])
+    Breaker(state).judge(call, [])
     healed = dialect.edit(body, healing.edits(state, ()))
     dialect.read(dialect.follow_up(healed, Turn("Look.", [Step(call)]), "No."))

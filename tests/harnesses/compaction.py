@@ -2,8 +2,8 @@
 
 from collections.abc import Container
 
-from proxy.demo.model import Asked
-from proxy.demo.wire import Reply
+from proxy.cli.demo.model import Asked
+from proxy.cli.demo.wire import Reply
 from tests.harnesses.catalog import CONTEXT
 from tests.harnesses.goals import Pursuit, pursue
 from tests.harnesses.loops import MOST_ALTERNATING, REFUSAL, TASK, assert_stopped, calls_before_a_stop, steps_asked

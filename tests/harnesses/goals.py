@@ -2,8 +2,8 @@
 
 import json
 
-from proxy.demo.model import Asked
-from proxy.demo.wire import Reply
+from proxy.cli.demo.model import Asked
+from proxy.cli.demo.wire import Reply
 from tests.harnesses.loops import MOST_ALTERNATING, REFUSAL, TASK, steps_asked
 from tests.harnesses.rig import Bench, Run, until
 from tests.harnesses.scripts import Script, loop

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from proxy.demo.model import Asked
-from proxy.demo.wire import Reply
+from proxy.cli.demo.model import Asked
+from proxy.cli.demo.wire import Reply
 from tests.harnesses.catalog import Harness
 from tests.harnesses.loops import MOST_ALTERNATING, TASK, assert_stopped, calls_before_a_stop
 from tests.harnesses.rig import Bench

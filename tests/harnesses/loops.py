@@ -1,7 +1,7 @@
 """Scenarios for every harness: healthy work, plain loops, and the ways in which a stop ends."""
 
-from proxy.demo.model import Asked
-from proxy.demo.wire import Reply
+from proxy.cli.demo.model import Asked
+from proxy.cli.demo.wire import Reply
 from tests.harnesses.rig import Bench, Ended, Run
 from tests.harnesses.scripts import Healthy, Script, loop, steps_in
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import aiohttp
 
-from proxy.demo.model import Model
+from proxy.cli.demo.model import Model
 from tests.harnesses.catalog import Harness
 from tests.harnesses.install import CACHE
 from tests.harnesses.scripts import CHECK, Script

@@ -4,9 +4,9 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
+from proxy.cli.demo.model import Asked
+from proxy.cli.demo.wire import Json, Reply
 from proxy.conversation import Prompt
-from proxy.demo.model import Asked
-from proxy.demo.wire import Json, Reply
 
 # The project's one program. Its log is the count of real executions.
 CHECK = """#!/bin/sh

@@ -2,9 +2,9 @@
 
 import itertools
 
+from proxy.cli.demo.model import Asked
+from proxy.cli.demo.wire import Reply
 from proxy.conversation import Prompt
-from proxy.demo.model import Asked
-from proxy.demo.wire import Reply
 from tests.harnesses.loops import MOST_IDENTICAL, REFUSAL, TASK
 from tests.harnesses.rig import Bench
 from tests.harnesses.scripts import Script, shell

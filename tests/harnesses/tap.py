@@ -9,7 +9,7 @@ import aiohttp
 from aiohttp import web
 
 from proxy import dialects
-from proxy.demo.model import Asked, Model
+from proxy.cli.demo.model import Asked, Model
 
 _PER_HOP = {"host", "connection", "content-length", "transfer-encoding"}
 

@@ -1,10 +1,7 @@
 import pytest
 
 from tests.support.judging import verdict
-from tests.support.redis import redis
 from tests.support.rig import Recording
-
-__all__ = ["redis"]
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from proxy.cli import main
-from proxy.demo.wire import Reply, chat_whole
+from proxy.cli.demo.wire import Reply, chat_whole
 from tests.support.judging import transcript, verdict
 
 LOOP = '{"reason": "The same {search} again.", "verdict": "loop"}'

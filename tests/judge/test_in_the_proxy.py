@@ -7,9 +7,8 @@ import json
 import pytest
 from aiohttp import web
 
-from proxy.demo.wire import Reply, chat_whole
-from proxy.memory import records
-from proxy.watch import orders
+from proxy.cli.demo.wire import Reply, chat_whole
+from proxy.memory import orders, records
 from tests.support.judging import contents, exploring, transcript, verdict
 from tests.support.rig import looping, until
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from proxy.demo.wire import Reply
+from proxy.cli.demo.wire import Reply
 from tests.support.agents import API_ERRORS
 from tests.support.rig import CAT
 

@@ -1,8 +1,8 @@
 import tracemalloc
 
+from proxy.conversation.text import digest
 from proxy.memory import store as module
 from proxy.memory.store import Store
-from proxy.text import digest
 
 
 async def test_the_least_recently_used_is_forgotten_first():

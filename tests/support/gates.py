@@ -1,11 +1,11 @@
 """A gate with no sockets around it, for tests that need thousands of replies."""
 
 from proxy import dialects
+from proxy.breaker.breaker import Breaker
 from proxy.breaker.gate import Gate
-from proxy.breaker.guard import Guard
 from proxy.breaker.state import State
-from proxy.policy import Policy
-from proxy.settings import MB, Limits
+from proxy.config.policy import Policy
+from proxy.config.settings import MB, Limits
 
 
 def state_of(api, body, **policy):
@@ -18,7 +18,7 @@ def state_of(api, body, **policy):
 def gate_for(api, body, troubles, limits=None, **policy):
     """The causes of whatever passes unjudged are added to `troubles`."""
     limits = limits or Limits()
-    guard, reply = Guard(state_of(api, body, **policy)), dialects.BY_NAME[api].reply(body)
+    guard, reply = Breaker(state_of(api, body, **policy)), dialects.BY_NAME[api].reply(body)
     return Gate(guard, reply, int(limits.event_mb * MB), int(limits.held_mb * MB), troubles.append)
 
 

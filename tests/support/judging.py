@@ -2,7 +2,7 @@
 
 import json
 
-from proxy.demo.wire import Reply
+from proxy.cli.demo.wire import Reply
 
 
 def verdict(word, reason="It keeps searching for the same setting."):

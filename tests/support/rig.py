@@ -3,8 +3,8 @@
 import asyncio
 import json
 
-from proxy.demo.model import Model
-from proxy.demo.wire import Reply
+from proxy.cli.demo.model import Model
+from proxy.cli.demo.wire import Reply
 from tests.support.agents import AGENTS
 
 CAT = ("bash", {"command": "cat db.yaml"})

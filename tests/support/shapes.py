@@ -3,7 +3,7 @@
 import itertools
 import json
 
-from proxy.demo.wire import Reply
+from proxy.cli.demo.wire import Reply
 from tests.support.streams import events
 
 

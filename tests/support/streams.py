@@ -4,7 +4,7 @@ import json
 
 import httpx
 
-from proxy.demo.wire import WIRES
+from proxy.cli.demo.wire import WIRES
 from tests.support.agents import PATHS
 from tests.support.rig import CAT
 

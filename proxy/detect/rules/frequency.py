@@ -1,8 +1,8 @@
 """`frequency`: a tool that costs money or bothers people may run only so often, whatever it returns."""
 
+from proxy.config.policy import Frequency, matches
 from proxy.detect.trail import Trail
 from proxy.detect.verdict import Verdict
-from proxy.policy import Frequency, matches
 
 
 def limit_for(name: str, trail: Trail) -> Frequency | None:

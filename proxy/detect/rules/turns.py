@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from proxy.config.policy import Policy
 from proxy.conversation import Call, Event, Prompt, Step
+from proxy.conversation.notes import refusal_in
 from proxy.detect import languages
 from proxy.detect.alarm import LIMITS
 from proxy.detect.calls import WORD
@@ -19,8 +21,6 @@ from proxy.detect.results import NOTHING
 from proxy.detect.said import runs_asked, said
 from proxy.detect.trail import LOOK_BACK
 from proxy.detect.verdict import Verdict
-from proxy.policy import Policy
-from proxy.refusals import refusal_in
 
 _BRIEF = 300
 _CALL = re.compile(

@@ -1,0 +1,1 @@
+"""Our own routes: the JSON API and the dashboard."""

@@ -1,0 +1,1 @@
+"""The settings, the policy for each model, and what is known of particular harnesses."""

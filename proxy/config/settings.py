@@ -1,0 +1,126 @@
+"""Settings: flags, over `LOOPBREAK_*` variables, over YAML, over defaults. `config.example.yaml` explains each."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any
+
+from platformdirs import user_state_path
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, PrivateAttr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from proxy.config.policy import Policy, Section, Url, matches
+
+MB = 1 << 20
+
+
+def _is_store(url: str) -> str:
+    if url != "local" and not url.startswith(("redis://", "rediss://", "unix://")):
+        raise ValueError("write local, or a URL such as redis://127.0.0.1:6379")
+    return url
+
+
+def _has_no_query(url: str) -> str:
+    if "?" in url or "#" in url:
+        raise ValueError("leave out the part from ? or # on")
+    return url
+
+
+def _is_webhook(url: str) -> str:
+    # Unlike an upstream's URL, it may have a query, where many services put their key.
+    if not re.fullmatch(r"https?://[^\s/?#:]\S*", url):
+        raise ValueError("write a URL such as https://example.com/hook")
+    return url
+
+
+def _unset_is_none(value: Any) -> Any:
+    return None if value is False or value in ("", "off") else value
+
+
+Off = BeforeValidator(_unset_is_none)
+File = Annotated[Annotated[Path, AfterValidator(Path.expanduser)] | None, Off]
+Upstream = Annotated[Url, AfterValidator(_has_no_query)]
+ProfileName = Annotated[str, Field(pattern=r"^[\w.-]+$")]
+
+
+class Limits(Section):
+    request_mb: PositiveFloat = 100
+    event_mb: PositiveFloat = 16
+    held_mb: PositiveFloat = 64
+    conversations: PositiveInt = 5000
+    memory_mb: PositiveFloat = 48
+    memory_hours: PositiveFloat = 24
+    capture_mb: PositiveFloat = 200
+    state_mb: PositiveFloat = 200
+    state_days: PositiveFloat = 30
+
+
+class Profile(Section):
+    upstream: Upstream | None = None
+    policy: Policy = Policy()
+    models: dict[str, Policy] = {}
+
+
+def laid_over(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Mappings merge key by key. Anything else, a list too, is replaced."""
+    both = {
+        key: laid_over(under[key], value)
+        for key, value in over.items()
+        if isinstance(value, dict) and isinstance(under.get(key), dict)
+    }
+    return under | over | both
+
+
+class Settings(BaseSettings, Section):
+    model_config = SettingsConfigDict(
+        env_prefix="LOOPBREAK_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+    )
+
+    upstream: Upstream = "http://127.0.0.1:8080"
+    host: str = "127.0.0.1"
+    port: int = Field(default=8484, ge=0, le=65535)
+    allowed_hosts: tuple[str, ...] = ()
+    workers: PositiveInt = 1
+    heartbeat_seconds: PositiveFloat = 10
+    drain_seconds: PositiveInt = 20
+
+    state_dir: File = Field(default_factory=lambda: user_state_path("loopbreak"))
+    incident_log: File = None
+    capture_dir: File = None
+    webhook: Annotated[Annotated[str, AfterValidator(_is_webhook)] | None, Off] = Field(default=None, repr=False)
+    admin_token: Annotated[str | None, Off] = Field(default=None, repr=False)
+    memory: Annotated[str, AfterValidator(_is_store)] = Field(default="local", repr=False)
+    limits: Limits = Limits()
+
+    policy: Policy = Policy()
+    models: dict[str, Policy] = {}
+    profiles: dict[ProfileName, Profile] = {}
+
+    _merged: Any = PrivateAttr()
+
+    def model_post_init(self, context: Any) -> None:
+        self._merged = lru_cache(maxsize=256)(self._merge)
+
+    def upstream_for(self, profile: str = "") -> str:
+        return (self.profiles[profile].upstream if profile else None) or self.upstream
+
+    def globs(self, profile: str = "") -> list[str]:
+        """The keys under `models`, the profile's first."""
+        return list(dict.fromkeys([*(self.profiles[profile].models if profile else ()), *self.models]))
+
+    def policy_for(self, model: str | None, profile: str = "") -> tuple[Policy, str | None]:
+        """The policy in force, and the glob under `models` that matched."""
+        found: tuple[Policy, str | None] = self._merged(model, profile)
+        return found
+
+    def _merge(self, model: str | None, profile: str) -> tuple[Policy, str | None]:
+        own = self.profiles[profile] if profile else Profile()
+        merged: dict[str, Any] = {}
+        matched = None
+        for policy, models in ((self.policy, self.models), (own.policy, own.models)):
+            merged = laid_over(merged, policy.model_dump(exclude_unset=True))
+            if model is not None and (glob := next((glob for glob in models if matches(model, glob)), None)):
+                merged, matched = laid_over(merged, models[glob].model_dump(exclude_unset=True)), glob
+        return Policy(**merged), matched

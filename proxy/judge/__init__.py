@@ -1,0 +1,1 @@
+"""A second model's opinion on whether a conversation is looping."""

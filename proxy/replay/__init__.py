@@ -1,1 +1,0 @@
-"""`loopbreak replay`: `files` reads saved conversations, `run` judges them as the proxy would, `report` prints."""

@@ -1,0 +1,94 @@
+"""The one door through which a request reports: to the terminal, the log, the metrics, the store and the webhook."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import orjson
+
+from proxy.config.settings import MB, Settings
+from proxy.conversation import Turn
+from proxy.conversation.text import one_line
+from proxy.dialects.protocol import Json
+from proxy.memory.store import Store
+from proxy.report import capture, incidents
+from proxy.report.incidents import Incident
+from proxy.report.metrics import Metrics
+from proxy.report.webhook import Webhook
+
+log = logging.getLogger("loopbreak")
+_MOST_SAID = 1000
+# How long a reply waits for its incident to reach the disk, so that whoever reads the refusal finds the line.
+_DISK_SECONDS = 0.5
+# A capture that waits for a hung disk keeps its whole history in memory.
+_MOST_OVERDUE = 64
+
+
+class Reporter:
+    def __init__(self, metrics: Metrics, store: Store, webhook: Webhook) -> None:
+        self.metrics = metrics
+        self._store = store
+        self._webhook = webhook
+        self._said: set[str] = set()
+        # Large requests are read in the event loop's own threads, which a hung disk must not use up.
+        self._disk = ThreadPoolExecutor(2, "loopbreak-disk")
+        self._overdue: set[asyncio.Future[None]] = set()
+
+    def once(self, line: str, level: int = logging.INFO) -> None:
+        if line not in self._said and len(self._said) < _MOST_SAID:
+            self._said.add(line)
+            log.log(level, one_line(line, 500))
+
+    def failed_open(self, cause: str, error: BaseException | None = None) -> None:
+        self.metrics.fail_opens.labels(cause).inc()
+        # An error's own message could quote the request.
+        self.once(f"passed unjudged ({cause}){_origin(error)}", logging.WARNING)
+
+    async def incident(self, settings: Settings, incident: Incident, body: Json, refused: Turn | None) -> None:
+        call = "".join(f" {call['name']} {call['arguments'][:80]}" for call in incident["refused"][:1])
+        who = f"{incident['model']}, conversation {incident['conversation']}"
+        done = "refused, as an error," if incident["action"] == "error" else incident["action"]
+        log.warning(one_line(f"{done}{call} ({incident['rule']}; {who}): {incident['reason']}", 500))
+        self.metrics.stops.labels(incident["rule"], self.metrics.model(incident["model"]), incident["action"]).inc()
+        line = orjson.dumps(incident)
+        self._store.push(incidents.INCIDENTS, line, incidents.KEPT)
+        if settings.webhook:
+            self._webhook.send(settings.webhook, line)
+        writes: dict[str, Callable[[], None]] = {}
+        if path := settings.incident_log:
+            writes[f"incident_log {path}"] = lambda: incidents.append(path, incident)
+        if folder := settings.capture_dir:
+            most = int(settings.limits.capture_mb * MB)
+            writes[f"capture_dir {folder}"] = lambda: capture.save(folder, most, incident, body, refused)
+        if writes:
+            await self._write(writes)
+
+    async def _write(self, writes: dict[str, Callable[[], None]]) -> None:
+        self._overdue = {write for write in self._overdue if not write.done()}
+        if len(self._overdue) >= _MOST_OVERDUE:
+            for where in writes:
+                self._unwritten(where, "earlier writes have not finished")
+            return
+        loop = asyncio.get_running_loop()
+        started = [loop.run_in_executor(self._disk, self._attempt, where, write) for where, write in writes.items()]
+        _, late = await asyncio.wait(started, timeout=_DISK_SECONDS)
+        self._overdue |= late
+
+    def _attempt(self, where: str, write: Callable[[], None]) -> None:
+        try:
+            write()
+        except Exception as error:
+            self._unwritten(where, getattr(error, "strerror", None) or str(error))
+
+    def _unwritten(self, where: str, why: str) -> None:
+        self.metrics.fail_opens.labels("disk").inc()
+        log.error(one_line(f"cannot write to {where}: {why}", 500))
+
+
+def _origin(error: BaseException | None) -> str:
+    if error is None or (trace := error.__traceback__) is None:
+        return ""
+    while trace.tb_next:
+        trace = trace.tb_next
+    return f": {type(error).__name__} in {trace.tb_frame.f_globals.get('__name__')}, line {trace.tb_lineno}"

@@ -1,0 +1,70 @@
+"""Posts each incident to a URL, in order and in the background. The URL is a key, and is never logged."""
+
+import asyncio
+import contextlib
+import logging
+
+import aiohttp
+
+from proxy import __version__
+from proxy.conversation.text import digest
+from proxy.report.metrics import Metrics
+
+log = logging.getLogger("loopbreak")
+MOST_QUEUED = 100
+# Seconds before each try.
+_PAUSES = (0, 0.5, 2, 8, 30)
+_TIMEOUT = aiohttp.ClientTimeout(total=10)
+_DRAIN_SECONDS = 2
+
+
+class Webhook:
+    def __init__(self, metrics: Metrics) -> None:
+        self._outcomes = metrics.webhooks
+        self._queue: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue(MOST_QUEUED)
+
+    def send(self, url: str, line: bytes) -> None:
+        if self._queue.full():
+            # To whoever comes back from an outage, the latest loops matter most.
+            self._queue.get_nowait()
+            self._queue.task_done()
+            self._outcomes.labels("dropped").inc()
+        self._queue.put_nowait((url, line))
+
+    async def run(self) -> None:
+        while True:
+            problem = await _deliver(*await self._queue.get())
+            self._outcomes.labels("failed" if problem else "delivered").inc()
+            if problem:
+                log.error(f"the webhook did not take an incident: {problem}")
+            self._queue.task_done()
+
+    async def drain(self) -> None:
+        """A job that a stop has ended may shut the proxy down at once, and its incident should still get out."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._queue.join(), _DRAIN_SECONDS)
+
+
+async def _deliver(url: str, line: bytes) -> str | None:
+    """Returns what went wrong last, if no try succeeded."""
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": f"loopbreak/{__version__}",
+        "Idempotency-Key": digest(line.decode()),
+    }
+    for pause in _PAUSES:
+        await asyncio.sleep(pause)
+        try:
+            async with aiohttp.request(
+                "POST", url, data=line, headers=headers, timeout=_TIMEOUT, allow_redirects=False
+            ) as response:
+                status = response.status
+        except Exception as error:
+            problem = type(error).__name__  # its message would quote the URL
+            continue
+        if status < 300:
+            return None
+        problem = f"HTTP {status}"
+        if status < 500 and status not in (408, 429):
+            break
+    return problem

@@ -1,0 +1,149 @@
+"""What a supervising program reads."""
+
+import asyncio
+import json
+
+from proxy.cli.demo.wire import Reply
+from proxy.memory import records
+from proxy.memory.records import Card
+from tests.support.rig import CAT, LS, until
+
+
+def look_then_loop(asked):
+    return Reply("Let me look.", [CAT if asked.steps else LS])
+
+
+def shell(name, arguments):
+    return "app.yaml" if arguments == LS[1] else "no such file"
+
+
+async def test_a_conversation_is_one_line_a_step(watched, api):
+    rig = await watched(look_then_loop)
+    await rig.agent(api, model="coder", headers={"x-session-id": "job/7"}).work(shell)
+
+    (listed,) = await rig.listed(strips=True)
+    expected = {"model": "coder", "api": api, "session": "job/7", "steps": 6, "tokens": 110, "strip": "nnrrrrx"}
+    assert listed.items() >= (expected | {"state": "open", "status": "stopped"}).items()
+    for name in (listed["id"], "job/7", "job%2F7"):
+        detail = (await rig.api.get(f"conversations/{name}")).json()
+        assert [line["kind"] for line in detail["lines"]] == ["person", *["step"] * 6, "refusal"]
+    step = detail["lines"][3]
+    assert (step["text"], step["tool"], step["result"], step["like"]) == ("Let me look.", "bash", "no such file", 2)
+    assert (detail["verdict"]["rule"], detail["verdict"]["turn"]) == ("repeat", detail["lines"][-1]["at"])
+    assert detail["incidents"] == rig.incidents
+
+
+async def test_the_suspicious_come_first(watched):
+    rig = await watched(models={"watched": {"mode": "observe"}})
+    await rig.agent(prompt="stopped").work()
+    await rig.agent(prompt="looping", model="watched").work(limit=8)
+    await rig.agent(prompt="working").ask()
+    rig.model.script = lambda asked: Reply("Done.")
+    await rig.agent(prompt="idle").ask()
+    await until(lambda: not rig.app.services.in_flight)
+
+    assert [one["status"] for one in await rig.listed()] == ["stopped", "looping", "working", "idle"]
+    assert [one["task"] for one in await rig.listed(status="stopped")] == ["stopped"]
+    assert [one["task"] for one in await rig.listed(limit=2)] == ["working", "idle"]
+
+
+async def test_a_conversation_near_its_limit_is_suspect(watched):
+    rig = await watched()
+    agent = rig.agent()
+    await agent.work(limit=5)
+    rig.model.script = lambda asked: Reply(calls=[LS])
+    await agent.ask()
+
+    assert [one["status"] for one in await rig.listed()] == ["suspect"]
+
+
+async def test_a_supervisor_finds_its_children(watched):
+    rig = await watched()
+    await rig.agent(headers={"x-session-id": "parent"}).ask()
+    await rig.agent(headers={"x-session-id": "child", "x-parent-session-id": "parent"}).ask()
+
+    assert [one["session"] for one in await rig.listed(parent_session="parent")] == ["child"]
+    assert [one["session"] for one in await rig.listed(session="parent")] == ["parent"]
+
+
+async def test_a_long_conversation_shows_its_end_with_the_right_numbers(watched):
+    def paging(asked):
+        return Reply(calls=[("read", {"page": len(asked.steps) + n}) for n in range(60)])
+
+    rig = await watched(paging, policy={"detector": "off"})
+    await rig.agent(stream=False).work(lambda name, arguments: f"page {arguments['page']}", limit=5)
+
+    (listed,) = await rig.listed()
+    lines = (await rig.api.get(f"conversations/{listed['id']}")).json()["lines"]
+    assert [line["step"] for line in lines] == list(range(121, 301))
+    assert all(json.loads(line["arguments"]) == {"page": line["step"] - 1} for line in lines)
+
+
+async def test_among_thousands_a_listing_is_short_and_the_oldest_is_still_found(watched):
+    rig = await watched()
+    await rig.agent(headers={"x-session-id": "oldest"}).ask()
+    store = rig.app.services.store
+    for number in range(4999):
+        if number % 10:  # the store has forgotten the others
+            store.put(records.card_key(str(number)), Card(str(number)).dumps())
+        store.push(records.CONVERSATIONS, str(number).encode(), 5000)
+
+    answer = (await rig.api.get("conversations", params={"strips": True})).json()
+    assert (len(answer["conversations"]), answer["total"]) == (100, 5000)
+    assert (await rig.api.get("conversations/oldest")).json()["session"] == "oldest"
+
+
+async def test_looking_keeps_nothing_in_memory(watched):
+    rig = await watched(limits={"memory_hours": 0.5 / 3600})
+    await rig.agent().ask()
+
+    async with asyncio.timeout(20):
+        while await rig.listed(strips=True):
+            pass
+    assert (await rig.api.get("conversations")).json() == {"conversations": [], "total": 1}
+
+
+async def test_incidents_outlive_a_restart_and_a_spoilt_log(watched):
+    before = await watched()
+    await before.agent(headers={"x-session-id": "first"}).work()
+    line = before.log.read_bytes()
+    junk = b"x" * (3 << 20) + b'\n[1]\n{"time": 5}\n\xff\n' + line.replace(b'"time":"', b'"time":"at ')
+    before.log.write_bytes(junk + line + line[:40])
+    rig = await watched()
+    await rig.agent(headers={"x-session-id": "second"}).work()
+
+    async def sessions(query=""):
+        return [incident["session"] for incident in (await rig.api.get(f"incidents?{query}")).json()["incidents"]]
+
+    assert await sessions() == ["second", "first"]
+    assert await sessions("conversation=first") == ["first"]
+    assert await sessions("since=2020-01-01T00:00:00+02:00") == ["second", "first"]
+    assert await sessions(f"since={json.loads(line)['time']}") == await sessions("limit=1") == ["second"]
+    assert (await rig.api.get("incidents")).json()["incidents"][1] == json.loads(line)
+
+
+async def test_incidents_need_no_log(watched):
+    rig = await watched(incident_log=None)
+    await rig.agent().work()
+
+    assert [incident["rule"] for incident in (await rig.api.get("incidents")).json()["incidents"]] == ["repeat"]
+
+
+async def test_bad_requests(watched):
+    rig = await watched()
+    await rig.agent().ask()
+
+    for path in ("conversations/nobody", "conversations/", "nothing"):
+        assert (await rig.api.get(path)).status_code == 404
+    for path in ("conversations/nobody/stop", "conversations//stop", "conversations/nobody/allow"):
+        assert (await rig.api.post(path)).status_code == 404
+    for path in ("conversations?limit=5000", "conversations?status=odd", "incidents?since=noon"):
+        assert (await rig.api.get(path)).status_code == 422
+
+
+async def test_openapi_describes_the_routes(watched):
+    document = (await (await watched()).api.get("openapi.json")).json()
+
+    stop = document["paths"]["/_loopbreak/api/conversations/{id}/stop"]["post"]
+    assert (stop["operationId"], stop["security"]) == ("stop", [{"HTTPBearer": []}])
+    assert {"Summary", "Detail", "Incident", "Line"} <= set(document["components"]["schemas"])

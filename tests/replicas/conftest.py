@@ -1,3 +1,0 @@
-from tests.support.redis import redis
-
-__all__ = ["redis"]

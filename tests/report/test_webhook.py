@@ -1,0 +1,79 @@
+"""Each incident is posted, and a receiver's trouble stays its own."""
+
+import asyncio
+
+from aiohttp import web
+
+from proxy.cli.demo.model import Model
+from proxy.config.settings import Settings
+from proxy.report.webhook import MOST_QUEUED
+from proxy.server.embedded import serving
+from tests.support.agents import Chat
+from tests.support.rig import looping, until
+
+
+class Receiver(Model):
+    """Answers with the given statuses, and then with 204."""
+
+    def __init__(self, *statuses):
+        self.statuses, self.posts, self.ready = list(statuses), [], asyncio.Event()
+        self.ready.set()
+
+    async def handle(self, request):
+        self.posts.append((request.path_qs, request.headers["Idempotency-Key"], await request.json()))
+        await self.ready.wait()
+        return web.Response(status=self.statuses.pop(0) if self.statuses else 204)
+
+
+async def test_an_incident_is_posted_again_until_it_is_taken(start):
+    receiver = Receiver(503)
+    async with receiver.serving() as url:
+        rig = await start(webhook=f"{url}/hook?key=hush")
+        await rig.agent().work()
+        await until(lambda: rig.count("webhooks", outcome="delivered"))
+
+    first, second = receiver.posts
+    assert first == second
+    assert (first[0], [first[2]]) == ("/hook?key=hush", rig.incidents)
+
+
+async def test_a_refusal_is_final_and_is_logged_without_the_url(start, caplog):
+    receiver = Receiver(404)
+    async with receiver.serving() as url:
+        rig = await start(webhook=f"{url}/hush")
+        await rig.agent().work()
+        await until(lambda: rig.count("webhooks", outcome="failed"))
+
+    assert (len(receiver.posts), "HTTP 404" in caplog.text, "hush" in caplog.text) == (1, True, False)
+
+
+async def test_a_hung_receiver_holds_no_reply_up_and_costs_the_oldest_incidents(start, http):
+    receiver = Receiver()
+    receiver.ready.clear()
+    async with receiver.serving() as url:
+        rig = await start(webhook=url)
+        agent = rig.agent()
+        assert (await agent.work()).refused
+        await until(lambda: receiver.posts)
+        for number in range(MOST_QUEUED + 2):
+            body = {"model": "mock", "messages": agent.history[:-1]}
+            await http.post(f"{rig.url}/v1/chat/completions", json=body, headers={"x-session-id": str(number)})
+        receiver.ready.set()
+        await until(lambda: rig.count("webhooks", outcome="delivered") == MOST_QUEUED + 1)
+
+    assert rig.count("webhooks", outcome="dropped") == 2
+    assert [post[2] for post in receiver.posts] == rig.incidents[:1] + rig.incidents[3:]
+
+
+async def test_a_shutdown_waits_for_the_last_incident():
+    receiver = Receiver(503)
+    async with (
+        receiver.serving() as hook,
+        Model(looping).serving() as model,
+        serving(Settings(upstream=model, port=0, webhook=hook)) as (url, _),
+    ):
+        agent = Chat(url).say("Find the settings.")
+        await agent.work()
+        await agent.close()
+
+    assert len(receiver.posts) == 2
