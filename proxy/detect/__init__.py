@@ -17,21 +17,30 @@ from dataclasses import dataclass
 from proxy.config.policy import Policy
 from proxy.conversation import Call, Event, Step
 from proxy.detect.assessment import Assessment
+from proxy.detect.exemptions import exemption_for, is_exempt
 from proxy.detect.noise import clip
 from proxy.detect.prints import call_print, lens_of, step_print
 from proxy.detect.trail import LOOK_BACK, NEW, Trail, prompts_before
 from proxy.detect.verdict import Verdict
 
-__all__ = ["Assessment", "Mark", "Verdict", "assess", "call_key", "clip", "last_progress", "marks", "step_key"]
+__all__ = [
+    "Assessment",
+    "Mark",
+    "Verdict",
+    "assess",
+    "call_key",
+    "clip",
+    "exemption_for",
+    "is_exempt",
+    "last_progress",
+    "marks",
+    "step_key",
+]
 
 
 def call_key(call: Call, policy: Policy) -> Hashable:
     """Equal for calls of one tool with the same significant arguments."""
     return call_print(call, lens_of(policy)).key
-
-
-def is_exempt(call: Call, policy: Policy) -> bool:
-    return policy.exempts(call.name)
 
 
 def step_key(step: Step, policy: Policy) -> Hashable | None:
@@ -66,6 +75,8 @@ def last_progress(events: Sequence[Event], policy: Policy) -> int:
     return -1
 
 
-def assess(events: Sequence[Event], start: int, policy: Policy, allowed: frozenset[str] = frozenset()) -> Assessment:
+def assess(
+    events: Sequence[Event], start: int, policy: Policy, allowed: frozenset[str] = frozenset(), system: str = ""
+) -> Assessment:
     """What the next reply may not do. Calls count from `events[start]` on; `allowed` holds patterns to let through."""
-    return Assessment(events, start, policy, allowed)
+    return Assessment(events, start, policy, allowed, system)

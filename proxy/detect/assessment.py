@@ -7,6 +7,7 @@ from proxy.config.policy import Policy
 from proxy.conversation import Call, Event, Prompt
 from proxy.detect.alarm import LIMITS, Alarm
 from proxy.detect.calls import CallPrint, Effect
+from proxy.detect.exemptions import is_exempt
 from proxy.detect.prints import call_print, lens_of
 from proxy.detect.rules import PROGRESS, frequency, laps, plain, stall
 from proxy.detect.rules.turns import Rounds
@@ -18,7 +19,10 @@ _RECENT = 12
 
 
 class Assessment:
-    def __init__(self, events: Sequence[Event], start: int, policy: Policy, allowed: frozenset[str]) -> None:
+    def __init__(
+        self, events: Sequence[Event], start: int, policy: Policy, allowed: frozenset[str], system: str
+    ) -> None:
+        self._system = system
         self._events, self._start, self._policy, self._allowed = events, start, policy, allowed
         self._alarms: list[Alarm] = []
         self._rounds = Rounds(events, policy, allowed) if policy.detector == "progress" else None
@@ -41,7 +45,8 @@ class Assessment:
         for limit in policy.frequency.values():
             reach = max(reach, 2 * limit.window)
         begin = max(self._start, len(events) - reach)
-        return Trail(events[begin:], policy, prompts_before(events, self._start), self._allowed, asked)
+        opening = [Prompt([self._system]), *prompts_before(events, self._start)]
+        return Trail(events[begin:], policy, opening, self._allowed, asked)
 
     def _check(self) -> list[Alarm]:
         limits = LIMITS[self._policy.sensitivity]
@@ -93,7 +98,7 @@ class Assessment:
         if self._alarms:
             lens = lens_of(self._policy)
             called, before = call_print(call, lens), [call_print(other, lens) for other in earlier]
-            for alarm in () if self._trail.permits(called) else self._alarms:
+            for alarm in () if self._trail.permits(called) or is_exempt(call, self._policy) else self._alarms:
                 named = alarm.tools is None or called.name in alarm.tools
                 if named and alarm.continues(called, before) and not (alarm.yields and self._prepares(before)):
                     return alarm.verdict

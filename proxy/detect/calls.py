@@ -175,6 +175,17 @@ def _shell(command: str) -> tuple[set[Effect], str, str, str]:
     return effects, program[:40], _FLAG.sub(" ", " ".join(sorted(kept))) + body, target if len(effects) == 1 else ""
 
 
+def command_in(fields: dict[str, Any]) -> str | None:
+    """The command line, if these are a shell's arguments. An editor's `command` names an action on a file."""
+    command = fields.get("command", fields.get("cmd"))
+    if isinstance(command, list):
+        parts = [str(part) for part in command if isinstance(part, str | int)]
+        return parts[2] if len(parts) == 3 and parts[1] in ("-c", "-lc") else " ".join(parts)
+    if not isinstance(command, str) or (command.isidentifier() and any(key in fields for key in _FILE_KEYS)):
+        return None
+    return command
+
+
 def _delay(fields: dict[str, Any]) -> bool:
     for key, value in fields.items():
         if _DELAY_KEY.search(key) and isinstance(value, int | float):

@@ -9,7 +9,8 @@ from proxy.conversation import IMAGE, Conversation, Prompt
 # How far from either end of a message the mark of a summary may stand.
 _EDGE = 400
 _WRAPPER = re.compile("<({})>".format("|".join(map(re.escape, harnesses.WRAPPERS))))
-_COMMAND = re.compile(r"loopbreak[ \t]+(allow|off|on)[.!]?", re.IGNORECASE)
+# `opencode run` puts a message that has spaces in quotes.
+_COMMAND = re.compile(r"""(["'`]?)loopbreak[ \t]+(allow|off|on)[.!]?\1""", re.IGNORECASE)
 # An unknown harness's summary opens by saying that it is one. A person who asks for a summary does not match.
 _ANY_SUMMARY = re.compile(
     r"(?:earlier|previous|prior|older) (?:messages|conversation|context|history|turns) "
@@ -75,7 +76,7 @@ def command_of(prompt: Prompt, policy: Policy) -> str | None:
     # Some harnesses put a summary or a notice of their own, and the person's next words, into one message.
     *before, last = _own_parts(prompt) or [""]
     match = _COMMAND.fullmatch(last)
-    return match[1].lower() if match and all(_is_hidden(part, prompt, policy) for part in before) else None
+    return match[2].lower() if match and all(_is_hidden(part, prompt, policy) for part in before) else None
 
 
 def is_side_request(conversation: Conversation, policy: Policy) -> bool:

@@ -7,8 +7,9 @@ from functools import cached_property
 from itertools import pairwise
 
 from proxy.config.policy import Policy
-from proxy.conversation import Event, Prompt, Step
+from proxy.conversation import Call, Event, Prompt, Step
 from proxy.detect.calls import CallPrint, Effect
+from proxy.detect.exemptions import is_exempt
 from proxy.detect.noise import clip
 from proxy.detect.prints import Print, lens_of, step_print
 from proxy.detect.results import SHORT, ResultPrint
@@ -111,7 +112,11 @@ class Trail:
         return found
 
     def permits(self, call: CallPrint) -> bool:
-        return call.key in self.allowed or f"any {call.family}" in self.allowed or self.policy.exempts(call.name)
+        return (
+            call.key in self.allowed
+            or f"any {call.family}" in self.allowed
+            or is_exempt(Call(call.name, ""), self.policy)
+        )
 
     def lets(self, at: int) -> bool:
         """Whether the step counts towards no rule."""

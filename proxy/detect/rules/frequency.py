@@ -1,12 +1,14 @@
 """`frequency`: a tool that costs money or bothers people may run only so often, whatever it returns."""
 
 from proxy.config.policy import Frequency, matches
+from proxy.conversation import Call
+from proxy.detect.exemptions import is_exempt
 from proxy.detect.trail import Trail
 from proxy.detect.verdict import Verdict
 
 
 def limit_for(name: str, trail: Trail) -> Frequency | None:
-    if f"frequency {name}" in trail.allowed or trail.policy.exempts(name):
+    if f"frequency {name}" in trail.allowed or is_exempt(Call(name, ""), trail.policy):
         return None
     return next((limit for glob, limit in trail.policy.frequency.items() if matches(name, glob)), None)
 
