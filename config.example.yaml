@@ -13,6 +13,7 @@ state_dir: ~/.local/state/loopbreak   # keeps incidents and orders across restar
 incident_log: null         # a JSONL file with a line for each loop, such as incidents.jsonl
 capture_dir: null          # a folder for each incident's history, ready for `loopbreak replay`
 webhook: null              # a URL that is sent each incident
+notify: []                 # Apprise URLs that are told of each incident, such as ["ntfy://my-topic"]
 admin_token: null          # for the dashboard and its API; without one, a token is made at start
 memory: local              # or redis://127.0.0.1:6379, to share state between workers and machines
 

@@ -21,7 +21,7 @@ from proxy.conversation.text import one_line
 
 _MOST_BYTES = 1 << 20
 _HERE = {"127.0.0.1", "localhost", "0.0.0.0"}
-_SECRET = ("admin_token", "api_key", "memory", "webhook", "upstream", "url")
+_SECRET = {"admin_token", "api_key", "memory", "webhook", "notify", "upstream", "url"}
 
 
 class BadSettings(Exception):
@@ -139,7 +139,7 @@ def _advice(problem: ErrorDetails, path: Sequence[str]) -> str:
         advice = "should be a mapping of `key: value` lines"
     elif problem["type"] == "missing":
         return "is required"
-    return advice if path[-1] in _SECRET else f"{advice} (got {one_line(repr(problem['input']), 60)})"
+    return advice if _SECRET & set(path) else f"{advice} (got {one_line(repr(problem['input']), 60)})"
 
 
 def _likely(path: Sequence[str]) -> str:

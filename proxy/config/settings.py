@@ -1,5 +1,6 @@
 """Settings: flags, over `LOOPBREAK_*` variables, over YAML, over defaults. `config.example.yaml` explains each."""
 
+import json
 import re
 from functools import lru_cache
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 
 from platformdirs import user_state_path
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, PrivateAttr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from proxy.config.policy import Policy, Section, Url, matches
 
@@ -33,6 +34,19 @@ def _is_webhook(url: str) -> str:
     return url
 
 
+def _is_service(url: str) -> str:
+    # Only Apprise knows the rest, and it is too large to load here.
+    if not re.match(r"[\w+-]+://", url):
+        raise ValueError("write one of Apprise's URLs, such as ntfy://my-topic")
+    return url
+
+
+def _one_or_more(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith("["):  # from a variable
+        return json.loads(value)
+    return () if _unset_is_none(value) is None else [value] if isinstance(value, str) else value
+
+
 def _unset_is_none(value: Any) -> Any:
     return None if value is False or value in ("", "off") else value
 
@@ -40,6 +54,7 @@ def _unset_is_none(value: Any) -> Any:
 Off = BeforeValidator(_unset_is_none)
 File = Annotated[Annotated[Path, AfterValidator(Path.expanduser)] | None, Off]
 Upstream = Annotated[Url, AfterValidator(_has_no_query)]
+Service = Annotated[str, AfterValidator(_is_service)]
 ProfileName = Annotated[str, Field(pattern=r"^[\w.-]+$")]
 
 
@@ -90,6 +105,7 @@ class Settings(BaseSettings, Section):
     incident_log: File = None
     capture_dir: File = None
     webhook: Annotated[Annotated[str, AfterValidator(_is_webhook)] | None, Off] = Field(default=None, repr=False)
+    notify: Annotated[tuple[Service, ...], NoDecode, BeforeValidator(_one_or_more)] = Field(default=(), repr=False)
     admin_token: Annotated[str | None, Off] = Field(default=None, repr=False)
     memory: Annotated[str, AfterValidator(_is_store)] = Field(default="local", repr=False)
     limits: Limits = Limits()

@@ -2,11 +2,13 @@
 
 import re
 import secrets
+from dataclasses import asdict
 from pathlib import Path
 
 import orjson
 
 from proxy.conversation import Turn
+from proxy.conversation.masking import mask_json
 from proxy.dialects.protocol import Json
 from proxy.report.incidents import Incident, private
 
@@ -19,9 +21,9 @@ def save(folder: Path, most_bytes: int, incident: Incident, body: Json, refused:
     name = f"loopbreak-{re.sub(r'[^0-9]', '', incident['time'])[:17]}-{secrets.token_hex(3)}"
     saved = {"id": name, "incident": incident} | {key: body[key] for key in _HISTORY if key in body}
     if refused:  # apart, as not every API's history can hold broken arguments or reasoning as the model wrote them
-        calls = [step.call for step in refused.steps]
+        calls = [asdict(step.call) for step in refused.steps]
         saved["refused_reply"] = {"text": refused.text, "reasoning": refused.reasoning, "calls": calls}
-    data = orjson.dumps(saved)
+    data = orjson.dumps(mask_json(saved))
     if len(data) > most_bytes:
         raise ValueError("the history is larger than limits.capture_mb")
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Counters for Prometheus."""
 
 import os
+from itertools import product
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -17,15 +18,45 @@ class Metrics:
             self.registry = CollectorRegistry()
             MultiProcessCollector(self.registry)  # type: ignore[no-untyped-call]
         self._models: set[str] = set()
-        self.requests = self._counter("requests", "Requests relayed. The API is `other` if not inspected.", "api")
-        self.stops = self._counter("stops", "Loops found.", "rule", "model", "action")
-        self.recoveries = self._counter("recoveries", "Replies that were asked for again.", "outcome")
-        self.fail_opens = self._counter("fail_opens", "Times that something passed unjudged.", "cause")
-        self.upstream_errors = self._counter("upstream_errors", "Upstream failures.", "kind")
-        self.forgotten = self._counter("forgotten", "Entries dropped to stay within a limit.", "limit")
-        self.reloads = self._counter("reloads", "Changes to the settings file.", "outcome")
-        self.webhooks = self._counter("webhooks", "Incidents for the webhook.", "outcome")
-        self.judged = self._counter("judged", "Times that the judge was due.", "outcome")
+        self.requests = self._counter(
+            "requests",
+            "Requests relayed. The API is `other` if not inspected.",
+            api=("chat", "responses", "messages", "ollama", "other"),
+        )
+        # Rules and models are open-ended, so these series cannot start at zero. Those of `incidents` do.
+        self._stops = Counter("loopbreak_stops", "Loops found.", ("rule", "model", "action"), registry=self._own)
+        self._incidents = self._counter(
+            "incidents",
+            "Loops found, of any rule and model.",
+            action=("refused", "error", "dropped", "recovered", "observed", "flagged"),
+        )
+        self.recoveries = self._counter(
+            "recoveries", "Replies that were asked for again.", outcome=("recovered", "failed")
+        )
+        self.discarded_tokens = self._counter(
+            "discarded_tokens", "Tokens of asks that were not delivered.", kind=("prompt", "generated")
+        )
+        self.fail_opens = self._counter(
+            "fail_opens",
+            "Times that something passed unjudged.",
+            cause=("history", "reply", "size", "rule", "judge", "records", "store", "disk"),
+        )
+        self.upstream_errors = self._counter(
+            "upstream_errors", "Upstream failures.", kind=("unreachable", "status", "broken")
+        )
+        self.forgotten = self._counter(
+            "forgotten", "Entries dropped to stay within a limit.", limit=("conversations", "memory_mb")
+        )
+        self.reloads = self._counter("reloads", "Changes to the settings file.", outcome=("applied", "failed"))
+        self.webhooks = self._counter(
+            "webhooks", "Incidents for the webhook.", outcome=("delivered", "failed", "dropped")
+        )
+        self.notifications = self._counter(
+            "notifications", "Messages to the URLs under `notify`.", outcome=("delivered", "failed")
+        )
+        self.judged = self._counter(
+            "judged", "Times that the judge was due.", outcome=("progress", "loop", "failed", "busy")
+        )
         self.held = Histogram(
             "loopbreak_held_seconds",
             "How long a reply was held back, if it was.",
@@ -33,11 +64,16 @@ class Metrics:
             registry=self._own,
         )
 
-    def _counter(self, name: str, about: str, *labels: str) -> Counter:
-        return Counter(f"loopbreak_{name}", about, labels, registry=self._own)
+    def _counter(self, name: str, about: str, **labels: tuple[str, ...]) -> Counter:
+        """Each series starts at zero. Prometheus needs two samples to see a rise, and would miss the first event."""
+        counter = Counter(f"loopbreak_{name}", about, labels, registry=self._own)
+        for values in product(*labels.values()):
+            counter.labels(*values)
+        return counter
 
-    def model(self, name: str) -> str:
-        """A label for a model. Clients choose the names, so only the first few get their own."""
+    def count_incident(self, rule: str, model: str, action: str) -> None:
+        # Clients choose the models' names, so only the first few get a label of their own.
         if len(self._models) < _MOST_MODELS:
-            self._models.add(name)
-        return name if name in self._models else "other"
+            self._models.add(model)
+        self._stops.labels(rule, model if model in self._models else "other", action).inc()
+        self._incidents.labels(action).inc()

@@ -7,6 +7,7 @@ from typing import Literal
 from proxy import detect
 from proxy.config.policy import Policy
 from proxy.conversation import Event, Prompt
+from proxy.conversation.masking import excerpt
 from proxy.conversation.notes import refusal_in
 from proxy.conversation.text import one_line
 from proxy.detect import prompts
@@ -26,9 +27,9 @@ class Line:
 
     def brief(self, width: int = 60) -> str:
         if self.kind != "step":
-            return f"{self.kind}: {one_line(self.text, 2 * width)}"
-        result = "" if self.result is None else f" -> {one_line(self.result, width) or '(nothing)'}"
-        return f"{one_line(self.tool, 40)} {one_line(self.arguments, width)}{result}"
+            return f"{self.kind}: {excerpt(self.text, 2 * width)}"
+        result = "" if self.result is None else f" -> {excerpt(self.result, width) or '(nothing)'}"
+        return f"{one_line(self.tool, 40)} {excerpt(self.arguments, width)}{result}"
 
 
 def lines(events: Sequence[Event], policy: Policy, steps_before: int = 0) -> list[Line]:

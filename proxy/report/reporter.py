@@ -1,4 +1,4 @@
-"""The one door through which a request reports: to the terminal, the log, the metrics, the store and the webhook."""
+"""The one door through which a request reports: terminal, log, metrics, store, webhook and notifications."""
 
 import asyncio
 import logging
@@ -9,12 +9,14 @@ import orjson
 
 from proxy.config.settings import MB, Settings
 from proxy.conversation import Turn
+from proxy.conversation.masking import excerpt
 from proxy.conversation.text import one_line
 from proxy.dialects.protocol import Json
 from proxy.memory.store import Store
 from proxy.report import capture, incidents
 from proxy.report.incidents import Incident
 from proxy.report.metrics import Metrics
+from proxy.report.notifications import Notifier
 from proxy.report.webhook import Webhook
 
 log = logging.getLogger("loopbreak")
@@ -26,19 +28,24 @@ _MOST_OVERDUE = 64
 
 
 class Reporter:
-    def __init__(self, metrics: Metrics, store: Store, webhook: Webhook) -> None:
+    def __init__(self, metrics: Metrics, store: Store) -> None:
         self.metrics = metrics
         self._store = store
-        self._webhook = webhook
+        self._webhook = Webhook(metrics)
+        self._notifier = Notifier(metrics)
         self._said: set[str] = set()
         # Large requests are read in the event loop's own threads, which a hung disk must not use up.
         self._disk = ThreadPoolExecutor(2, "loopbreak-disk")
         self._overdue: set[asyncio.Future[None]] = set()
 
+    async def close(self) -> None:
+        """A job that a stop has ended may shut the proxy down at once, and its incident should still get out."""
+        await asyncio.gather(self._webhook.close(), self._notifier.close())
+
     def once(self, line: str, level: int = logging.INFO) -> None:
         if line not in self._said and len(self._said) < _MOST_SAID:
             self._said.add(line)
-            log.log(level, one_line(line, 500))
+            log.log(level, excerpt(line, 500))
 
     def failed_open(self, cause: str, error: BaseException | None = None) -> None:
         self.metrics.fail_opens.labels(cause).inc()
@@ -50,11 +57,13 @@ class Reporter:
         who = f"{incident['model']}, conversation {incident['conversation']}"
         done = "refused, as an error," if incident["action"] == "error" else incident["action"]
         log.warning(one_line(f"{done}{call} ({incident['rule']}; {who}): {incident['reason']}", 500))
-        self.metrics.stops.labels(incident["rule"], self.metrics.model(incident["model"]), incident["action"]).inc()
+        self.metrics.count_incident(incident["rule"], incident["model"], incident["action"])
         line = orjson.dumps(incident)
         self._store.push(incidents.INCIDENTS, line, incidents.KEPT)
         if settings.webhook:
             self._webhook.send(settings.webhook, line)
+        if settings.notify:
+            self._notifier.send(settings, incident)
         writes: dict[str, Callable[[], None]] = {}
         if path := settings.incident_log:
             writes[f"incident_log {path}"] = lambda: incidents.append(path, incident)

@@ -8,7 +8,6 @@ from proxy.detect.verdict import Verdict
 from proxy.memory.opening import open_store
 from proxy.report.metrics import Metrics
 from proxy.report.reporter import Reporter
-from proxy.report.webhook import Webhook
 from proxy.server.upstream import Upstream
 
 Interrupt = Callable[[Verdict], None]
@@ -22,9 +21,7 @@ class Services:
         forgot, trouble = self.metrics.forgotten.labels("memory_mb"), self.metrics.fail_opens.labels("store")
         self.store = open_store(settings, forgot.inc, trouble.inc)
         self._tasks: set[asyncio.Task[None]] = set()
-        self._webhook = Webhook(self.metrics)
-        self.spawn(self._webhook.run())
-        self.reporter = Reporter(self.metrics, self.store, self._webhook)
+        self.reporter = Reporter(self.metrics, self.store)
         self.upstream = Upstream()
         self.in_flight: dict[Interrupt, str] = {}  # how to end each guarded reply, and its conversation
 
@@ -40,7 +37,7 @@ class Services:
         task.add_done_callback(self._tasks.discard)
 
     async def close(self) -> None:
-        await self._webhook.drain()
+        await self.reporter.close()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -38,6 +38,16 @@ async def test_what_happens_is_counted(start, http):
     assert {key: samples.get(key) for key in expected} == expected
 
 
+async def test_the_first_event_is_a_rise_from_zero(start, http, api):
+    rig = await start(policy={"mode": "recover"})
+    before = await scrape(rig, http)
+    await rig.agent(api).work()
+    after = await scrape(rig, http)
+
+    assert {name for name, *_ in set(after) - set(before)} == {"loopbreak_stops_total", "loopbreak_stops_created"}
+    assert (before["loopbreak_incidents_total", "refused"], after["loopbreak_incidents_total", "refused"]) == (0, 1)
+
+
 async def test_a_client_cannot_make_labels_grow(start, http):
     rig = await start()
     agent = rig.agent()

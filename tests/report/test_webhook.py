@@ -1,28 +1,12 @@
 """Each incident is posted, and a receiver's trouble stays its own."""
 
-import asyncio
-
-from aiohttp import web
-
 from proxy.cli.demo.model import Model
 from proxy.config.settings import Settings
 from proxy.report.webhook import MOST_QUEUED
 from proxy.server.embedded import serving
+from tests.report.receiver import Receiver
 from tests.support.agents import Chat
 from tests.support.rig import looping, until
-
-
-class Receiver(Model):
-    """Answers with the given statuses, and then with 204."""
-
-    def __init__(self, *statuses):
-        self.statuses, self.posts, self.ready = list(statuses), [], asyncio.Event()
-        self.ready.set()
-
-    async def handle(self, request):
-        self.posts.append((request.path_qs, request.headers["Idempotency-Key"], await request.json()))
-        await self.ready.wait()
-        return web.Response(status=self.statuses.pop(0) if self.statuses else 204)
 
 
 async def test_an_incident_is_posted_again_until_it_is_taken(start):
@@ -34,6 +18,7 @@ async def test_an_incident_is_posted_again_until_it_is_taken(start):
 
     first, second = receiver.posts
     assert first == second
+    assert first[1]
     assert (first[0], [first[2]]) == ("/hook?key=hush", rig.incidents)
 
 
@@ -62,7 +47,7 @@ async def test_a_hung_receiver_holds_no_reply_up_and_costs_the_oldest_incidents(
         await until(lambda: rig.count("webhooks", outcome="delivered") == MOST_QUEUED + 1)
 
     assert rig.count("webhooks", outcome="dropped") == 2
-    assert [post[2] for post in receiver.posts] == rig.incidents[:1] + rig.incidents[3:]
+    assert receiver.bodies == rig.incidents[:1] + rig.incidents[3:]
 
 
 async def test_a_shutdown_waits_for_the_last_incident():

@@ -1,0 +1,142 @@
+"""Tells a person of incidents, through Apprise. The URLs are keys, and are never logged."""
+
+import asyncio
+import contextlib
+import logging
+import re
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+
+import orjson
+
+from proxy.config.settings import Settings
+from proxy.conversation.text import quoted
+from proxy.report.incidents import Incident
+from proxy.report.metrics import Metrics
+
+log = logging.getLogger("loopbreak")
+# After a message, further incidents wait this long for a digest. The pause doubles while they keep coming.
+_FIRST_PAUSE, _LONGEST_PAUSE = 30.0, 900.0
+_MOST_LISTED = 5
+_SEND_SECONDS = 70
+_DRAIN_SECONDS = 8
+# By an incident's action: a word for the title, and what became of the loop.
+_OUTCOMES = {
+    "refused": ("stopped", "The agent was stopped, and waits for a message from you."),
+    "error": ("stopped", "The agent was stopped with the error loop_capped."),
+    "dropped": ("dropped", "The call was dropped, and the agent goes on with its other calls."),
+    "recovered": ("recovered", "The model was asked again, and the agent goes on."),
+    "observed": ("observed", "The agent was not stopped, because the mode is observe."),
+    "flagged": ("flagged", "The judge flagged the conversation."),
+}
+_MENTION = re.compile(r"@(?=everyone|here|channel|all\b|room)")
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    body: str
+
+
+TRIAL = Message("loopbreak: a trial message", "Incidents will be reported here.")
+
+
+class Notifier:
+    """Sends the first incident at once, and a burst as one digest."""
+
+    def __init__(self, metrics: Metrics) -> None:
+        self._outcomes = metrics.notifications
+        self._urls: Sequence[str] = ()
+        self._waiting: Counter[str] = Counter()  # by the word for their outcome
+        self._listed: list[str] = []
+        self._closing = asyncio.Event()
+        self._sending: asyncio.Task[None] | None = None
+
+    def send(self, settings: Settings, incident: Incident) -> None:
+        self._urls = settings.notify
+        word, outcome = _OUTCOMES.get(incident["action"], (incident["action"], incident["action"]))
+        self._waiting[word] += 1
+        if len(self._listed) < _MOST_LISTED:
+            self._listed.append(_paragraph(incident, outcome, settings.admin_token))
+        if not self._sending or self._sending.done():
+            self._sending = asyncio.create_task(self._run())
+
+    async def close(self) -> None:
+        """Sends what waits for a digest."""
+        self._closing.set()
+        if self._sending:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._sending, _DRAIN_SECONDS)
+
+    async def _run(self) -> None:
+        pause = _FIRST_PAUSE
+        while self._waiting:
+            urls, message = self._urls, _message(self._waiting, self._listed)
+            self._waiting, self._listed = Counter(), []
+            problems = await deliver(urls, message)
+            self._outcomes.labels("delivered").inc(len(urls) - len(problems))
+            for problem in problems:
+                self._outcomes.labels("failed").inc()
+                log.error(problem)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def _message(counts: Counter[str], listed: list[str]) -> Message:
+    total = counts.total()
+    if total == 1:
+        return Message(f"loopbreak: a loop was {next(iter(counts))}", listed[0])
+    summary = ", ".join(f"{count} {word}" for word, count in counts.most_common())
+    rest = [f"The dashboard has {total - len(listed)} more."] if total > len(listed) else []
+    return Message(f"loopbreak: {total} loops ({summary})", "\n\n".join(listed + rest))
+
+
+def _paragraph(incident: Incident, outcome: str, admin_token: str | None) -> str:
+    def text(untrusted: str, limit: int) -> str:
+        # A chat service acts on mentions even in plain text.
+        untrusted = untrusted.replace(admin_token, "[masked]") if admin_token else untrusted
+        return _MENTION.sub("@\u200b", quoted(untrusted, limit))
+
+    calls = incident["refused"][:1] or incident["calls"][-1:]
+    agent = (incident["harness"], incident["model"], incident["session"] or incident["conversation"])
+    lines = [
+        *([f"Task: {text(incident['task'], 400)}"] if incident["task"] else []),
+        *(f"Call: {text(call['name'] + ' ' + call['arguments'], 200)}" for call in calls),
+        f"Why ({incident['rule']}): {text(incident['reason'], 300)}",
+        f"Outcome: {outcome}",
+        f"Agent: {text(', '.join(filter(None, agent)), 200)}",
+    ]
+    return "\n".join(lines)
+
+
+async def deliver(urls: Sequence[str], message: Message | None) -> list[str]:
+    """Returns a line for each URL that failed. Without a message, the URLs are only checked."""
+    try:
+        problems = await _run_apprise(orjson.dumps({"urls": urls, "message": message})) if urls else []
+    except TimeoutError:
+        problems = [f"no answer within {_SEND_SECONDS} s"] * len(urls)
+    except (OSError, ValueError):
+        problems = ["Apprise did not run; is it installed?"] * len(urls)
+    named = (f"notify, URL {number} ({url.partition(':')[0]}://)" for number, url in enumerate(urls, 1))
+    return [f"{name}: {problem}" for name, problem in zip(named, problems, strict=True) if problem]
+
+
+async def _run_apprise(job: bytes) -> list[str | None]:
+    # The URLs go through a pipe, as any user can read a command line. Its own session spares it our Ctrl-C.
+    script = Path(__file__).with_name("apprise_child.py")
+    child = await asyncio.create_subprocess_exec(
+        sys.executable, "-P", script, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True
+    )
+    try:
+        printed, _ = await asyncio.wait_for(child.communicate(job), _SEND_SECONDS)
+    finally:
+        if child.returncode is None:
+            child.kill()
+            await child.wait()
+    problems: list[str | None] = orjson.loads(printed.rstrip().rpartition(b"\n")[2])
+    return problems

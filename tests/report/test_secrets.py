@@ -1,0 +1,30 @@
+"""No secret of an agent's reaches a report."""
+
+import json
+
+from proxy.cli import main
+from proxy.cli.demo.wire import Reply
+from tests.report.receiver import Receiver
+from tests.support.rig import until
+
+SECRET = "Zq7x9Kv2Lm4Pw8Rt1Yb6Nc3H"
+# The second secret lies across the place where an incident cuts the arguments.
+COMMAND = f"TOKEN={SECRET} psql {'-q ' * 78}postgres://app:{SECRET}@db/main"
+
+
+async def test_every_report_is_masked_and_the_capture_still_replays(start, api, tmp_path, caplog, capsys):
+    receiver, call = Receiver(), ("bash", {"command": COMMAND, "password": SECRET})
+    async with receiver.serving() as hook:
+        rig = await start(lambda asked: Reply(calls=[call]), webhook=hook, capture_dir=tmp_path / "captures")
+        assert (await rig.agent(api, prompt=f"Log in with API_KEY={SECRET}").work()).refused
+        await until(lambda: receiver.posts and list(tmp_path.glob("captures/*.json")))
+
+    [capture] = tmp_path.glob("captures/*.json")
+    await until(lambda: capture.read_text().endswith("}"))
+    for report in (rig.log.read_text(), json.dumps(receiver.bodies), caplog.text, capture.read_text()):
+        assert "psql" in report
+        assert SECRET[:4] not in report
+    assert SECRET.encode() in rig.model.asked[-1].raw
+
+    main(["replay", "--json", str(capture)])
+    assert json.loads(capsys.readouterr().out)["rule"] == rig.incidents[0]["rule"]
