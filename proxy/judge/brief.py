@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from proxy import detect
 from proxy.breaker.breaker import Breaker, Orders
 from proxy.config.policy import Judge
 from proxy.conversation import Event, Prompt, Step, Turn
@@ -71,14 +72,15 @@ def due(breaker: Breaker, judge: Judge, docket: Docket) -> Brief | None:
 def _brief(breaker: Breaker) -> Brief | None:
     policy, events = breaker.policy, _latest(breaker.state.events)
     steps = [step for event in events if isinstance(event, Turn) for step in event.steps]
-    lines = outline.lines(events, policy, breaker.state.tally.lifetime - len(steps))
-    lines = [line for line in lines if line.kind != "step" or not policy.exempts(line.tool)][-_MOST_LINES:]
+    before = breaker.state.tally.lifetime - len(steps)
+    judged = {number: step for number, step in enumerate(steps, before + 1) if not detect.is_exempt(step.call, policy)}
+    lines = [line for line in outline.lines(events, policy, before) if line.step in (None, *judged)][-_MOST_LINES:]
     if not (numbers := [line.step for line in lines if line.step is not None]):
         return None
     earlier = breaker.state.events[: -len(events)]
     spoken = (e for e in reversed(earlier) if isinstance(e, Prompt) and not prompts.is_hidden(e, policy))
     task = [f"person: {quoted(prompts.own_text(prompt), 300)}"] if (prompt := next(spoken, None)) else []
-    shown = [step for step in steps if not policy.exempts(step.call.name)][-len(numbers) :]
+    shown = [judged[number] for number in numbers]
     return Brief("\n".join([*task, *map(_line, lines)]), shown, numbers[0], numbers[-1])
 
 

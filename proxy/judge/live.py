@@ -60,7 +60,7 @@ class Hearing:
         if asked > self._judge.budget:
             return
         try:
-            verdict = await judge_model.ask(self._services.upstream, self._judge, brief)
+            verdict = await judge_model.ask(self._judge, brief)
         except judge_model.NoVerdict as error:
             self._count("failed")
             self._services.reporter.once(f"no verdict from the judge: {error}", logging.WARNING)

@@ -3,15 +3,17 @@
 import asyncio
 import contextlib
 import json
+import ssl
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
+import httpx
 import orjson
 
 from proxy.config.policy import Judge
 from proxy.detect.verdict import Verdict
 from proxy.judge.brief import Brief
-from proxy.server import upstream
 
 _INSTRUCTIONS = """\
 You review the latest steps of an AI agent, one line a step, and decide whether it is stuck in a loop.
@@ -36,47 +38,49 @@ _OPTIONS = {
 }
 _PATH = "/chat/completions"
 _MOST_BYTES = 1 << 20
+_certificates = cache(ssl.create_default_context)  # slow to load
 
 
 class NoVerdict(Exception):
     """Its message is safe to log: it quotes no key, and nothing that the endpoint said."""
 
 
-async def ask(client: upstream.Upstream, judge: Judge, brief: Brief) -> Verdict | None:
+async def ask(judge: Judge, brief: Brief) -> Verdict | None:
     """The verdict if the judge sees a loop, and None if it sees progress."""
     question = f"<transcript>\n{brief.text}\n</transcript>\nIs this agent making progress, or is it in a loop?"
     messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": question}]
     body = {"model": judge.model, "messages": messages}
     try:
-        async with asyncio.timeout(judge.timeout):
+        trusted = await asyncio.to_thread(_certificates)
+        async with (
+            asyncio.timeout(judge.timeout),
+            httpx.AsyncClient(verify=trusted, trust_env=False, timeout=None) as client,
+        ):
             status, raw = await _post(client, judge, body | _OPTIONS)
             if status in (400, 422):  # some endpoints take no schema, and some models no temperature
                 status, raw = await _post(client, judge, body)
     except TimeoutError:
         raise NoVerdict(f"it did not answer within judge.timeout, {judge.timeout:g} s") from None
-    except upstream.FAILURES as error:
-        raise NoVerdict(f"the connection failed ({type(error.__cause__ or error).__name__})") from None
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise NoVerdict(f"the connection failed ({type(error).__name__})") from None
     if status != 200:
         raise NoVerdict(f"it answered HTTP {status}")
     looping, reason = _read(raw)
     return brief.verdict(reason) if looping else None
 
 
-async def _post(client: upstream.Upstream, judge: Judge, body: dict[str, Any]) -> tuple[int, bytes]:
+async def _post(client: httpx.AsyncClient, judge: Judge, body: dict[str, Any]) -> tuple[int, bytes]:
     url = urlsplit(judge.url)
     path = url.path.rstrip("/").removesuffix(_PATH) or "/v1"
-    target = f"{path}{_PATH}{'?' * bool(url.query)}{url.query}"
-    headers = [(b"content-type", b"application/json"), (b"accept-encoding", b"identity")]
-    headers += [(b"authorization", f"Bearer {judge.api_key}".encode())] if judge.api_key else []
-    response = await client.ask(f"{url.scheme}://{url.netloc}", "POST", target.encode(), headers, orjson.dumps(body))
-    try:
+    headers = {"content-type": "application/json", "accept-encoding": "identity"}
+    headers |= {"authorization": f"Bearer {judge.api_key}"} if judge.api_key else {}
+    target = url._replace(path=path + _PATH).geturl()
+    async with client.stream("POST", target, headers=headers, content=orjson.dumps(body)) as response:
         raw = b""
         async for chunk in response.aiter_raw():
             if len(raw := raw + chunk) > _MOST_BYTES:
                 raise NoVerdict("its answer is larger than 1 MB")
         return response.status_code, raw
-    finally:
-        await response.aclose()
 
 
 def _read(raw: bytes) -> tuple[bool, str]:

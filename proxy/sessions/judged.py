@@ -8,7 +8,6 @@ from proxy.config.policy import Judge, Policy
 from proxy.conversation import Conversation, Turn
 from proxy.judge import brief as judge_brief
 from proxy.judge import model as judge_model
-from proxy.server.upstream import Upstream
 from proxy.sessions.walk import Stop
 
 
@@ -23,28 +22,25 @@ class Judged:
 
 async def hear(conversation: Conversation, policy: Policy, judge: Judge, before: Stop | None) -> Judged:
     """Goes as far as the first flag, or the rules' own stop."""
-    judged, docket, state, client = Judged(), judge_brief.Docket(), State(policy), Upstream()
-    try:
-        for at, event in enumerate(conversation.events):
-            if before and event is before.turn:
-                break
-            if isinstance(event, Turn):
-                breaker = Breaker(state)
-                docket.allowed = docket.allowed or judge_brief.is_allowed(breaker)
-                if brief := judge_brief.due(breaker, judge, docket):
-                    docket.steps = state.tally.lifetime
-                    docket.asked = judged.asked = judged.asked + 1
-                    try:
-                        if verdict := await judge_model.ask(client, judge, brief):
-                            judged.flagged_at, judged.reason = event.at, verdict.reason
-                            if judge.action == "stop" and (turn := _refused(conversation, at, state)):
-                                judged.stop = Stop(turn, verdict.rule, verdict.reason)
-                            break
-                    except judge_model.NoVerdict as error:
-                        judged.failures.append(str(error))
-            state.feed(event)
-    finally:
-        await client.close()
+    judged, docket, state = Judged(), judge_brief.Docket(), State(policy)
+    for at, event in enumerate(conversation.events):
+        if before and event is before.turn:
+            break
+        if isinstance(event, Turn):
+            breaker = Breaker(state)
+            docket.allowed = docket.allowed or judge_brief.is_allowed(breaker)
+            if brief := judge_brief.due(breaker, judge, docket):
+                docket.steps = state.tally.lifetime
+                docket.asked = judged.asked = judged.asked + 1
+                try:
+                    if verdict := await judge_model.ask(judge, brief):
+                        judged.flagged_at, judged.reason = event.at, verdict.reason
+                        if judge.action == "stop" and (turn := _refused(conversation, at, state)):
+                            judged.stop = Stop(turn, verdict.rule, verdict.reason)
+                        break
+                except judge_model.NoVerdict as error:
+                    judged.failures.append(str(error))
+        state.feed(event)
     return judged
 
 
