@@ -2,10 +2,12 @@
 
 import asyncio
 
+import httpx
 import yaml
 
 from proxy.config.settings import Settings
 from proxy.conversation.text import one_line
+from proxy.report import outbound
 from proxy.server import upstream
 
 
@@ -25,15 +27,11 @@ def check(settings: Settings, model: str | None, profile: str) -> int:
 
 
 async def _probe(url: str) -> tuple[bool, str]:
-    client = upstream.Upstream()
     try:
-        async with asyncio.timeout(5):
-            response = await client.ask(url, "GET", b"/v1/models", [], b"")
-            await response.aclose()
-    except upstream.FAILURES as error:
+        async with outbound.client(5) as client, client.stream("GET", f"{upstream.root(url)}/v1/models") as response:
+            status = response.status_code
+    except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
         return False, upstream.unreachable(url, error)
-    finally:
-        await client.close()
-    if response.status_code == 404:
+    if status == 404:
         return True, upstream.not_found(url, b"/v1/models")
-    return True, f"The upstream at {upstream.shown(url)} answers: HTTP {response.status_code} for /v1/models."
+    return True, f"The upstream at {upstream.shown(url)} answers: HTTP {status} for /v1/models."

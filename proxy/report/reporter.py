@@ -30,6 +30,7 @@ _MOST_OVERDUE = 64
 class Reporter:
     def __init__(self, metrics: Metrics, store: Store) -> None:
         self.metrics = metrics
+        self.listeners: list[Callable[[Incident], None]] = []  # hear the incidents of this process
         self._store = store
         self._webhook = Webhook(metrics)
         self._notifier = Notifier(metrics)
@@ -60,6 +61,8 @@ class Reporter:
         self.metrics.count_incident(incident["rule"], incident["model"], incident["action"])
         line = orjson.dumps(incident)
         self._store.push(incidents.INCIDENTS, line, incidents.KEPT)
+        for listener in self.listeners:
+            listener(incident)
         if settings.webhook:
             self._webhook.send(settings.webhook, line)
         if settings.notify:
