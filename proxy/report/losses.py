@@ -1,0 +1,71 @@
+"""Finds out at start whether records can be kept, so that nobody learns it only in the morning."""
+
+import errno
+import os
+import sqlite3
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from proxy.config.settings import Settings
+from proxy.memory.database import cause_of
+
+# Less room than this would not hold one incident.
+_PROBE = b"\0" * 16_384
+
+
+def problems_at_start(settings: Settings) -> list[str]:
+    """A sentence for each place that cannot be written. It leaves no file behind."""
+    places: list[tuple[str, Path | None, Callable[[Path], None]]] = [
+        ("state_dir", settings.state_dir, _try_state),
+        ("incident_log", settings.incident_log, _try_log),
+        ("capture_dir", settings.capture_dir, _try_folder),
+    ]
+    problems = []
+    for setting, path, attempt in places:
+        try:
+            if path:
+                attempt(path)
+        except (OSError, sqlite3.Error) as error:
+            problems.append(f"Records will be lost: cannot write to {setting} {path}: {cause_of(error)}.")
+    return problems
+
+
+def _try_state(folder: Path) -> None:
+    _try_folder(folder)
+    for path in folder.glob("*.sqlite3"):
+        connection = sqlite3.connect(path)
+        try:
+            _need_access(path)
+            connection.execute("SELECT count(*) FROM sqlite_schema")
+        except sqlite3.Error as error:
+            raise OSError(f"{path.name}: {error}") from None
+        finally:
+            connection.close()
+
+
+def _try_log(path: Path) -> None:
+    if path.is_dir():
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if path.is_char_device():  # such as /dev/full. A pipe is left alone, as its reader would see the end.
+        with path.open("ab", buffering=0) as device:
+            device.write(b"")
+    elif not path.exists():
+        _try_folder(path.parent)
+    else:
+        _need_access(path)
+        # A log may be ours in a folder that is not.
+        if path.is_file() and os.access(path.resolve().parent, os.W_OK):
+            _try_folder(path.resolve().parent)
+
+
+def _try_folder(folder: Path) -> None:
+    """One that is missing is made later, in the nearest that exists."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    with tempfile.TemporaryFile(dir=nearest) as file:
+        file.write(_PROBE)
+
+
+def _need_access(path: Path) -> None:
+    if not os.access(path, os.W_OK):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
