@@ -11,16 +11,18 @@ from typing import Any, get_args, get_origin
 from urllib.parse import urlsplit
 
 import yaml
+from mergedeep import merge  # type: ignore[import-untyped]
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import EnvSettingsSource, SettingsError
 
-from proxy.config.policy import Policy
-from proxy.config.settings import Settings, laid_over
+from proxy.config.policy import Policy, matches
+from proxy.config.settings import Settings
+from proxy.conversation.masking import excerpt
 from proxy.conversation.text import one_line
 
 _MOST_BYTES = 1 << 20
-_HERE = {"127.0.0.1", "localhost", "0.0.0.0"}
+_HERE = ({"127.0.0.1", "localhost", "0.0.0.0"}, {"::1", "localhost", "::"})
 _SECRET = {"admin_token", "api_key", "memory", "webhook", "notify", "upstream", "url"}
 
 
@@ -50,7 +52,7 @@ class Source:
 
     def load(self) -> Settings:
         settings = load(self.config, self.flags)
-        _refuse_circle(settings)
+        refuse_circle(settings)
         return settings if settings.admin_token else settings.model_copy(update={"admin_token": self.made_token})
 
 
@@ -59,7 +61,7 @@ def load(config: Path | None, flags: Mapping[str, Any] | None = None) -> Setting
     from_file = _read(config) if config else {}
     try:
         from_variables = EnvSettingsSource(Settings)()
-        return Settings(**laid_over(laid_over(from_file, from_variables), from_flags))
+        return Settings(**merge({}, from_file, from_variables, from_flags))
     except SettingsError as error:
         raise BadSettings(f"a LOOPBREAK_ variable: {error}: write a list or a mapping as JSON") from None
     except ValidationError as error:
@@ -79,11 +81,13 @@ def load(config: Path | None, flags: Mapping[str, Any] | None = None) -> Setting
         raise BadSettings(one_line(f"{where}: {_advice(problem, path)}", 500)) from None
 
 
-def _refuse_circle(settings: Settings) -> None:
+def refuse_circle(settings: Settings) -> None:
     """One request would go round until no descriptor is left."""
     for profile in ("", *settings.profiles):
         url = urlsplit(settings.upstream_for(profile))
-        same_host = url.hostname == settings.host.lower() or {url.hostname, settings.host} <= _HERE
+        same_host = url.hostname == settings.host.lower() or any(
+            {url.hostname, settings.host} <= names for names in _HERE
+        )
         if same_host and (url.port or (443 if url.scheme == "https" else 80)) == settings.port:
             whose = f"the upstream of profile {profile}" if profile else "the upstream"
             raise BadSettings(f"{whose} is loopbreak itself, at port {settings.port}; change one of the two ports")
@@ -101,6 +105,23 @@ def ignored_variables() -> Iterator[str]:
         if key != name.upper() and key.partition("__")[0] not in known:
             close = [f"POLICY__{key}"] if f"POLICY__{key}" in known else get_close_matches(key, known, n=1)
             yield one_line(f"{name} is ignored" + "".join(f"; did you mean LOOPBREAK_{key}?" for key in close), 200)
+
+
+def hidden_globs(settings: Settings) -> Iterator[str]:
+    """A warning for each glob under `models` that no name can reach, because an earlier one matches first."""
+    sections = {"models": settings.models}
+    sections |= {f"profiles.{name}.models": profile.models for name, profile in settings.profiles.items()}
+    for where, models in sections.items():
+        globs = list(models)
+        for at, glob in enumerate(globs):
+            if earlier := next((earlier for earlier in globs[:at] if _covers(earlier, glob)), None):
+                yield one_line(f'{where}: "{glob}" is never used, because "{earlier}" matches first; move it up', 500)
+
+
+def _covers(wide: str, narrow: str) -> bool:
+    # The shortest name that `narrow` matches and a long one, filled with what only a wildcard can match.
+    name = re.sub(r"\?|\[.+?\]", "\0", narrow)
+    return wide.lower() == narrow.lower() or all(matches(name.replace("*", "\0" * n), wide) for n in (0, 100))
 
 
 def _read(config: Path) -> dict[str, Any]:
@@ -139,7 +160,7 @@ def _advice(problem: ErrorDetails, path: Sequence[str]) -> str:
         advice = "should be a mapping of `key: value` lines"
     elif problem["type"] == "missing":
         return "is required"
-    return advice if _SECRET & set(path) else f"{advice} (got {one_line(repr(problem['input']), 60)})"
+    return advice if _SECRET & set(path) else f"{advice} (got {excerpt(repr(problem['input']), 60)})"
 
 
 def _likely(path: Sequence[str]) -> str:

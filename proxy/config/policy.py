@@ -25,13 +25,19 @@ def matches(name: str, glob: str) -> bool:
     return fnmatchcase(name.lower(), glob.lower())
 
 
-def _off_is_a_word(value: Any) -> Any:
+def is_off(value: Any) -> bool:
     # YAML reads an unquoted `off` as false.
-    return "off" if value is False else value
+    return value is False or (isinstance(value, str) and value.strip().lower() in ("off", ""))
 
 
-def _off_is_none(value: Any) -> Any:
-    return None if value is False or value == "off" else value
+def _word(value: Any) -> Any:
+    return "off" if value is False else value.strip().lower() if isinstance(value, str) else value
+
+
+def _is_exemption(entry: str) -> str:
+    if "(" in entry and not re.fullmatch(r"[^(]+\(.*\)", entry, re.DOTALL):
+        raise ValueError("write a tool's name, or one command as in bash(make test*)")
+    return entry
 
 
 def _compiles(pattern: str) -> str:
@@ -50,7 +56,9 @@ def _is_http(url: str) -> str:
     raise ValueError("write a URL such as http://127.0.0.1:8080")
 
 
-Limit = Annotated[PositiveInt | None, BeforeValidator(_off_is_none)]
+Off = BeforeValidator(lambda value: None if is_off(value) else value)
+AnyCase = BeforeValidator(_word)
+Limit = Annotated[PositiveInt | None, Off]
 Opening = Annotated[str, Field(min_length=1)]
 Url = Annotated[str, AfterValidator(_is_http)]
 
@@ -91,26 +99,26 @@ class Fallback(Section):
 class Recover(Section):
     tries: PositiveInt = 2
     per_conversation: PositiveInt = 5
-    fallback: Annotated[Fallback | None, BeforeValidator(_off_is_none)] = None
+    fallback: Annotated[Fallback | None, Off] = None
 
 
 class Judge(Section):
     url: Url
     model: str = "default"
     api_key: str | None = Field(default=None, repr=False)
-    action: Literal["flag", "stop"] = "flag"
+    action: Annotated[Literal["flag", "stop"], AnyCase] = "flag"
     every: PositiveInt = 20
     timeout: PositiveFloat = 60
     budget: PositiveInt = 20
 
 
 class Policy(Section):
-    mode: Annotated[Literal["off", "observe", "refuse", "recover"], BeforeValidator(_off_is_a_word)] = "refuse"
-    on_stop: Literal["text", "error"] = "text"
-    exempt_tools: tuple[str, ...] = ()
+    mode: Annotated[Literal["off", "observe", "refuse", "recover"], AnyCase] = "refuse"
+    on_stop: Annotated[Literal["text", "error"], AnyCase] = "text"
+    exempt_tools: tuple[Annotated[str, AfterValidator(_is_exemption)], ...] = ()
 
-    detector: Annotated[Literal["progress", "plain", "off"], BeforeValidator(_off_is_a_word)] = "progress"
-    sensitivity: Literal["strict", "normal", "lenient"] = "normal"
+    detector: Annotated[Literal["progress", "plain", "off"], AnyCase] = "progress"
+    sensitivity: Annotated[Literal["strict", "normal", "lenient"], AnyCase] = "normal"
     max_repeats: PositiveInt = 5
     repeat_window: PositiveInt = 30
     max_waits: PositiveInt = 60
@@ -121,7 +129,7 @@ class Policy(Section):
     max_steps: Limit = None
     max_lifetime_calls: Limit = None
     max_generated_tokens: Limit = None
-    max_minutes: Annotated[PositiveFloat | None, BeforeValidator(_off_is_none)] = None
+    max_minutes: Annotated[PositiveFloat | None, Off] = None
 
     runaway: bool = True
     max_copies: PositiveInt = 8
@@ -129,7 +137,7 @@ class Policy(Section):
     heal: bool = True
     chat_commands: bool = True
     recover: Recover = Recover()
-    judge: Annotated[Judge | None, BeforeValidator(_off_is_none)] = None
+    judge: Annotated[Judge | None, Off] = None
 
     # These extend the lists in `harnesses`.
     hidden_turns: tuple[Opening, ...] = ()

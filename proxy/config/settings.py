@@ -6,17 +6,20 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
+from mergedeep import merge  # type: ignore[import-untyped]
 from platformdirs import user_state_path
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, PrivateAttr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from proxy.config.policy import Policy, Section, Url, matches
+from proxy.config.policy import Off, Policy, Section, Url, is_off, matches
 
 MB = 1 << 20
 
 
 def _is_store(url: str) -> str:
-    if url != "local" and not url.startswith(("redis://", "rediss://", "unix://")):
+    if url.lower() == "local":
+        return "local"
+    if not url.startswith(("redis://", "rediss://", "unix://")):
         raise ValueError("write local, or a URL such as redis://127.0.0.1:6379")
     return url
 
@@ -44,14 +47,9 @@ def _is_service(url: str) -> str:
 def _one_or_more(value: Any) -> Any:
     if isinstance(value, str) and value.startswith("["):  # from a variable
         return json.loads(value)
-    return () if _unset_is_none(value) is None else [value] if isinstance(value, str) else value
+    return () if is_off(value) else [value] if isinstance(value, str) else value
 
 
-def _unset_is_none(value: Any) -> Any:
-    return None if value is False or value in ("", "off") else value
-
-
-Off = BeforeValidator(_unset_is_none)
 File = Annotated[Annotated[Path, AfterValidator(Path.expanduser)] | None, Off]
 Upstream = Annotated[Url, AfterValidator(_has_no_query)]
 Service = Annotated[str, AfterValidator(_is_service)]
@@ -74,16 +72,6 @@ class Profile(Section):
     upstream: Upstream | None = None
     policy: Policy = Policy()
     models: dict[str, Policy] = {}
-
-
-def laid_over(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """Mappings merge key by key. Anything else, a list too, is replaced."""
-    both = {
-        key: laid_over(under[key], value)
-        for key, value in over.items()
-        if isinstance(value, dict) and isinstance(under.get(key), dict)
-    }
-    return under | over | both
 
 
 class Settings(BaseSettings, Section):
@@ -136,7 +124,8 @@ class Settings(BaseSettings, Section):
         merged: dict[str, Any] = {}
         matched = None
         for policy, models in ((self.policy, self.models), (own.policy, own.models)):
-            merged = laid_over(merged, policy.model_dump(exclude_unset=True))
+            merge(merged, policy.model_dump(exclude_unset=True))
             if model is not None and (glob := next((glob for glob in models if matches(model, glob)), None)):
-                merged, matched = laid_over(merged, models[glob].model_dump(exclude_unset=True)), glob
+                merge(merged, models[glob].model_dump(exclude_unset=True))
+                matched = glob
         return Policy(**merged), matched

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import logging
+import os
+import socket
 import ssl
 from collections.abc import AsyncIterator
 from functools import cache
@@ -23,6 +25,17 @@ async def client(seconds: float) -> AsyncIterator["httpx.AsyncClient"]:
     # Loading httpx and the certificates takes long enough to be seen as a gap in other clients' streams.
     async with await asyncio.to_thread(_new_client) as opened, asyncio.timeout(seconds):
         yield opened
+
+
+def why(error: BaseException) -> str:
+    """Why a call failed, from the error's first cause. httpx's own message can quote the URL."""
+    if isinstance(error, TimeoutError):
+        return "it timed out"
+    while cause := error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__ or error.__context__:
+        error = cause
+    if isinstance(error, ssl.SSLError | socket.gaierror):
+        return str(error.strerror)
+    return os.strerror(error.errno) if isinstance(error, OSError) and error.errno else type(error).__name__
 
 
 def _new_client() -> "httpx.AsyncClient":

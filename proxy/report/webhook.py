@@ -59,7 +59,7 @@ async def _deliver(url: str, line: bytes) -> str | None:
             ):
                 status = response.status_code
         except Exception as error:
-            problem = type(error).__name__  # its message would quote the URL
+            problem = outbound.why(error)
             continue
         if status < 300:
             return None

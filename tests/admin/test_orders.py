@@ -3,10 +3,10 @@
 import asyncio
 
 import pytest
+from mergedeep import merge
 import yaml
 
 from proxy.cli.demo.wire import Reply
-from proxy.config.settings import laid_over
 from tests.support.rig import CAT, LS, looping, until
 
 SESSION = {"x-session-id": "job"}
@@ -126,7 +126,7 @@ async def test_the_yaml_of_an_allow_makes_it_permanent(watched, script, settings
     assert (await rig.agent(**options).work(lambda *call: "")).refused
 
     change = yaml.safe_load((await order(rig, "allow"))["yaml"])
-    restarted = await watched(script, **laid_over(settings, change))
+    restarted = await watched(script, **merge({}, settings, change))
     assert await restarted.agent(**options).work(lambda *call: "", limit=7) is None
 
 

@@ -1,9 +1,10 @@
+import re
 from pathlib import Path
 
 import pytest
 import yaml
 
-from proxy.config.loading import BadSettings, Source, ignored_variables, load
+from proxy.config.loading import BadSettings, Source, hidden_globs, ignored_variables, load
 from proxy.config.policy import Policy
 from proxy.config.settings import Limits, Settings
 
@@ -78,6 +79,53 @@ def test_a_file_as_people_save_it(config, encoding):
     assert settings.policy.mode == "off"
 
 
+def test_a_word_reads_in_any_letter_case(config, monkeypatch):
+    words = "memory: local\npolicy: {mode: observe, on_stop: error, detector: plain, sensitivity: strict, judge: %s}"
+    lower = load(config(words % "{url: 'http://j', action: stop}"))
+    shouted = re.sub(r"(?<=: )[a-z]+", lambda word: word[0].upper(), words % "{url: 'http://j', action: stop}")
+    assert load(config(shouted)).model_dump() == lower.model_dump()
+
+    for name in ("POLICY__MODE", "POLICY__MAX_CALLS", "STATE_DIR", "NOTIFY"):
+        monkeypatch.setenv(f"LOOPBREAK_{name}", "Off")
+    off = load(None)
+    assert (off.policy.mode, off.policy.max_calls, off.state_dir, off.notify) == ("off", None, None, ())
+
+
+@pytest.mark.parametrize("value", ["ntfy://topic", '["ntfy://topic"]'])
+def test_notify_takes_one_url_or_a_list(monkeypatch, value):
+    monkeypatch.setenv("LOOPBREAK_NOTIFY", value)
+
+    assert load(None).notify == ("ntfy://topic",)
+
+
+def test_a_variable_leaves_what_shares_an_anchor_alone(config, monkeypatch):
+    monkeypatch.setenv("LOOPBREAK_POLICY__MODE", "observe")
+    settings = load(config("policy: &same {mode: recover}\nmodels: {big: *same}"))
+
+    assert (settings.policy.mode, settings.policy_for("big")[0].mode) == ("observe", "recover")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "hidden"),
+    [
+        ("*", "llama", True),
+        ("*qwen*", "Qwen3-*", True),
+        ("qwen?", "qwen[23]", True),
+        ("qwen[23]", "Qwen[23]", True),
+        ("qwen3-*", "*qwen*", False),
+        ("qwen?", "qwen*", False),
+        ("qwen?*", "qwen*", False),
+        ("qwen2", "qwen[23]", False),
+    ],
+)
+def test_a_glob_that_an_earlier_one_hides_is_named(first, second, hidden):
+    models = {first: {}, second: {}}
+    said = list(hidden_globs(Settings(models=models, profiles={"night": {"models": models}})))
+
+    why = f'"{second}" is never used, because "{first}" matches first; move it up'
+    assert said == ([f"models: {why}", f"profiles.night.models: {why}"] if hidden else [])
+
+
 def test_a_name_with_nothing_under_it_still_counts(config):
     settings = load(config('models:\n  "small*":\n  "*": {mode: off}\nprofiles:\n  plain:\n'))
 
@@ -96,6 +144,9 @@ def test_a_name_with_nothing_under_it_still_counts(config):
         ("policy: {max_repeats: 0}", "policy.max_repeats: should be greater than 0"),
         ("policy: {max_calls: on}", "policy.max_calls: should be a number"),
         ("policy: {exempt_tools: wait}", "policy.exempt_tools: should be a list"),
+        ("policy: {exempt_tools: ['bash(make']}", "or one command as in bash(make test*)"),
+        ("policy: {exempt_tools: ['(make)']}", "or one command as in bash(make test*)"),
+        ("notify: [my-topic]", "notify.0: write one of Apprise's URLs"),
         ("policy: {volatile: ['(']}", "not a regular expression"),
         ("upstream: localhost:8080", "upstream: write a URL such as"),
         ("upstream: http://host:port", "upstream: write a URL such as"),
@@ -134,7 +185,14 @@ def test_a_variable_that_names_no_setting_is_pointed_out(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "text", ["policy: {judge: {api_key:hunter2}}", "admin_token: *hunter2", "admin_token: !hunter2 x"]
+    "text",
+    [
+        "policy: {judge: {api_key:hunter2}}",
+        "policy: {recover: {fallback: [api_key: hunter2]}}",
+        "admin_token: *hunter2",
+        "admin_token: !hunter2 x",
+        "notify: [hunter2]",
+    ],
 )
 def test_a_mistyped_key_is_not_quoted(config, text):
     with pytest.raises(BadSettings) as raised:
@@ -147,6 +205,7 @@ def test_a_mistyped_key_is_not_quoted(config, text):
     "text",
     [
         "port: 8080",
+        "{host: '::', upstream: 'http://[::1]:8484'}",
         "{host: 0.0.0.0, upstream: 'http://localhost:8484/v1'}",
         "{host: Box, port: 80, upstream: 'http://box'}",
         "profiles: {night: {upstream: 'http://127.0.0.1:8484'}}",
