@@ -6,6 +6,7 @@ Secret scanners such as detect-secrets are made for source files, and miss heade
 
 import re
 import secrets
+from collections.abc import Iterator
 from hashlib import blake2b
 from typing import Any
 
@@ -18,9 +19,8 @@ _TAG_KEY = secrets.token_bytes(16)  # without it, a tag would confirm a guessed 
 _MARGIN = 512
 
 _KINDS_OF_KEY = ("api", "access", "secret", "private", "account", "client", "license", "master", "subscription")
-# How the name of a secret ends. The lookahead rules most places out at once, which makes the search much faster.
+# How the name of a secret ends.
 _NAME = (
-    r"(?=(?i:tok|sec|cre|pas|pwd|_au|key))"
     r"(?:(?i:token|secret|credentials?|pass(?:word|wd|phrase)|(?<=[_-])pass|(?<=[_;])pwd|_auth)|(?<=_)KEY|"
     + "|".join(rf"(?i:(?:(?<={kind})|(?<={kind}[_ -]))key(?:-data|_base)?)" for kind in _KINDS_OF_KEY)
     + ")"
@@ -43,46 +43,52 @@ _VALUE = (
 _IN_PROSE = r"(?: is)? (?=[^\s\d]{0,40}\d)(?=\d{0,40}[A-Za-z])(\w[\w!@#$%^*+/=-]{6,})"
 _IN_XML = r'>([^<\s"\\]{1,500}+)</'
 _LINE_BREAK = r"(?:\s|\\{1,4}[nr])"
-_KNOWN_KEYS = (
-    r"sk-(?=[\w-]{0,60}[\dA-Z])[\w-]{8,}",  # OpenAI, Anthropic and many that copy them
-    r"[sr]k_(?:live|test)_\w{10,}",  # Stripe
-    r"(?:gh[pousr]|github_pat|hf|npm|gsk|whsec|dop_v1|shpat)_(?=\w{0,60}[\dA-Z])\w{20,}",
-    r"(?:glpat|xox[a-z]|xapp|xai|pypi|tvly|pplx|nvapi)-(?=[\w-]{0,60}[\dA-Z])[\w-]{20,}",
-    r"A[KS]IA[A-Z\d]{16}",  # AWS
-    r"(?:AIza|ya29\.|GOCSPX-)[\w-]{20,}",  # Google
-    r"SG\.[\w-]{16,}\.[\w-]{16,}",  # SendGrid
-    r"eyJ[\w-]{8,2000}+\.[\w-]{8,}+\.[\w-]*",  # JSON Web Tokens
-)
-# In each, the last group that matched is the secret.
-_PATTERNS = [
-    re.compile(pattern)
-    for pattern in (
-        # A key that was cut short has no last line.
+_WORD_START = r"(?:(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=\\u....))"
+_NOT_A_WORD = r"(?=[\w-]{0,60}[\dA-Z])"
+# The words that a pattern can begin with, in lower case, and the pattern. Its last group that matched is the secret.
+# Finding the words first is several times faster than searching for the patterns.
+_RULES = {
+    # A key that was cut short has no last line.
+    "-----begin": (
         r"-----BEGIN [A-Z\d ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-        rf"{_LINE_BREAK}*+((?:[\w\s+/=:,.|>#\u2192]|\\{{1,4}}[nrt/]|-(?!----))+)",
-        r"""://[^\s:/"'\\\[]{0,200}+:(?!\$)([^\s/"'\\]{1,500})@""",
-        r"(?:hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/|api\.telegram\.org/bot)([\w/:-]{20,})",
-        rf"(?i:authorization){_ASSIGNED}(?:{_QUOTE})?(?:[A-Za-z-]{{3,12}} )?+{_CODE}({_BARE})",
-        rf"(?i:cookie){_ASSIGNED}(?:{_QUOTE})?([\w.-]{{1,80}}=[^\n\"'\\]+)",
-        r"(?i:bearer) (?=[\w.~+/-]{0,60}\d)([\w.~+/=-]{8,})",
-        rf"{_NAME}(?:{_ASSIGNED}{_VALUE}|{_IN_PROSE}|{_IN_XML})",
-        rf"--(?:\w{{1,20}}[_-]){{0,4}}?{_NAME} (?!-){_VALUE}",
-        r"[?&](?i:key|sig|signature|x-amz-signature)=([\w%.~+/=-]{8,})",
-        rf"curl [^\n]{{0,300}}?(?<= )(?:-u ?|--user[ =])(?:{_QUOTE})?[^\s:]{{0,80}}:(?!\$)({_BARE})",
-        r"(?:sshpass -p ?|(?:mysql|mariadb)[^\n|;]{0,200}? -p|docker login[^\n|;]{0,200}? -p "
-        rf"|redis-cli[^\n|;]{{0,200}}? -a ){_VALUE}",
-        rf"(?:(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=\\u....))({'|'.join(_KNOWN_KEYS)})",
-    )
-]
+        rf"{_LINE_BREAK}*+((?:[\w\s+/=:,.|>#\u2192]|\\{{1,4}}[nrt/]|-(?!----))+)"
+    ),
+    "://": (
+        r"""://(?:[^\s:/"'\\\[]{0,200}+:(?!\$)([^\s/"'\\]{1,500})@"""
+        r"|(?:hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/|api\.telegram\.org/bot)([\w/:-]{20,}))"
+    ),
+    "authorization": rf"\w{{13}}{_ASSIGNED}(?:{_QUOTE})?(?:[A-Za-z-]{{3,12}} )?+{_CODE}({_BARE})",
+    "cookie": rf"\w{{6}}{_ASSIGNED}(?:{_QUOTE})?([\w.-]{{1,80}}=[^\n\"'\\]+)",
+    "bearer": r"\w{6} (?=[\w.~+/-]{0,60}\d)([\w.~+/=-]{8,})",
+    "token secret credential pass pwd _auth key": rf"{_NAME}(?:{_ASSIGNED}{_VALUE}|{_IN_PROSE}|{_IN_XML})",
+    "--": rf"--(?:\w{{1,20}}[_-]){{0,4}}?{_NAME} (?!-){_VALUE}",
+    "key= sig= signature=": r"(?:(?<=[?&])|(?<=Amz-))\w+=([\w%.~+/=-]{8,})",
+    "curl": rf"curl [^\n]{{0,300}}?(?<= )(?:-u ?|--user[ =])(?:{_QUOTE})?[^\s:]{{0,80}}:(?!\$)({_BARE})",
+    "sshpass": rf"sshpass -p ?{_VALUE}",
+    "mysql mariadb": rf"[^\n|;]{{0,200}}? -p{_VALUE}",
+    "login": rf"login [^\n|;]{{0,200}}?(?<= )-p {_VALUE}",
+    "redis-cli": rf"[^\n|;]{{0,200}}? -a {_VALUE}",
+    # Keys that vendors mark with a prefix.
+    "sk-": rf"{_WORD_START}(sk-{_NOT_A_WORD}[\w-]{{8,}})",
+    "sk_ rk_ ghp_ gho_ ghs_ ghu_ github_pat_ glpat- hf_ npm_ gsk_ whsec_ xox xai- pypi- tvly- pplx- nvapi-": (
+        rf"{_WORD_START}([a-z]{{2,6}}[_-]{_NOT_A_WORD}[\w-]{{20,}})"
+    ),
+    "akia asia aiza ya29.": rf"{_WORD_START}(A[KS]IA[A-Z\d]{{16}}|(?:AIza|ya29\.)[\w-]{{20,}})",
+    "eyj": rf"{_WORD_START}(eyJ[\w-]{{8,2000}}+\.[\w-]{{8,}}+\.[\w-]*)",  # a JSON Web Token
+}
+_PATTERNS = [(word, re.compile(pattern)) for words, pattern in _RULES.items() for word in words.split()]
 _SECRET_FIELD = re.compile(rf"(?:{_NAME}|{_HEADER})$")
 _ATTACHMENT = re.compile(r"(?:data:[\w/+.-]+;base64,)?[A-Za-z\d+/=]{4096,}")
 
 
 def mask(text: str) -> str:
     """Call it before any cut, as half a secret may no longer look like one. Masking twice changes nothing."""
-    for pattern in _PATTERNS:
-        text = pattern.sub(_replace, text)
-    return text
+    parts, done = [], 0
+    for start, end in sorted(_secrets(text), key=lambda span: (span[0], -span[1])):
+        if end > done:
+            parts += [text[done:start], _placeholder(text[max(start, done) : end])]
+            done = end
+    return "".join([*parts, text[done:]])
 
 
 def excerpt(text: str, limit: int) -> str:
@@ -101,9 +107,14 @@ def mask_json(value: Any, name: str = "") -> Any:
     return _placeholder(value) if _SECRET_FIELD.search(name) else mask(value)
 
 
-def _replace(found: re.Match[str]) -> str:
-    start, end = found.span(found.lastindex or 0)
-    return found.string[found.start() : start] + _placeholder(found.string[start:end]) + found.string[end : found.end()]
+def _secrets(text: str) -> Iterator[tuple[int, int]]:
+    lower = text.replace("\u0130", "i").lower()  # the one letter that would become two
+    for word, pattern in _PATTERNS:
+        at = lower.find(word)
+        while at >= 0:
+            if found := pattern.match(text, at):
+                yield found.span(found.lastindex or 0)
+            at = lower.find(word, found.end() if found else at + 1)
 
 
 def _placeholder(secret: str) -> str:

@@ -3,8 +3,8 @@
 import asyncio
 
 import pytest
-from mergedeep import merge
 import yaml
+from mergedeep import merge
 
 from proxy.cli.demo.wire import Reply
 from tests.support.rig import CAT, LS, looping, until
