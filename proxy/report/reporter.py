@@ -12,6 +12,7 @@ from proxy.conversation import Turn
 from proxy.conversation.masking import excerpt
 from proxy.conversation.text import one_line
 from proxy.dialects.protocol import Json
+from proxy.memory.database import Losses
 from proxy.memory.store import Store
 from proxy.report import capture, incidents
 from proxy.report.incidents import Incident
@@ -35,9 +36,15 @@ class Reporter:
         self._webhook = Webhook(metrics)
         self._notifier = Notifier(metrics)
         self._said: set[str] = set()
+        self._losses: dict[str, Losses] = {}
         # Large requests are read in the event loop's own threads, which a hung disk must not use up.
         self._disk = ThreadPoolExecutor(2, "loopbreak-disk")
         self._overdue: set[asyncio.Future[None]] = set()
+
+    @property
+    def problems(self) -> list[str]:
+        """Why lines of the log or captures were lost."""
+        return [losses.problem for losses in self._losses.values() if losses.problem]
 
     async def close(self) -> None:
         """A job that a stop has ended may shut the proxy down at once, and its incident should still get out."""
@@ -77,6 +84,7 @@ class Reporter:
             await self._write(writes)
 
     async def _write(self, writes: dict[str, Callable[[], None]]) -> None:
+        self._losses |= {where: Losses(where) for where in writes if where not in self._losses}
         self._overdue = {write for write in self._overdue if not write.done()}
         if len(self._overdue) >= _MOST_OVERDUE:
             for where in writes:
@@ -91,11 +99,11 @@ class Reporter:
         try:
             write()
         except Exception as error:
-            self._unwritten(where, getattr(error, "strerror", None) or str(error))
+            self._unwritten(where, error)
 
-    def _unwritten(self, where: str, why: str) -> None:
+    def _unwritten(self, where: str, why: BaseException | str) -> None:
         self.metrics.fail_opens.labels("disk").inc()
-        log.error(one_line(f"cannot write to {where}: {why}", 500))
+        self._losses[where].add(why)
 
 
 def _origin(error: BaseException | None) -> str:

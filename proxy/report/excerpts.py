@@ -1,0 +1,68 @@
+"""An agent's texts as we keep and show them: without secrets or colour codes, and cut where they say least."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from proxy import detect
+from proxy.conversation import IMAGE
+from proxy.conversation.masking import PLACEHOLDER, mask
+from proxy.conversation.text import digest, one_line
+
+# As a terminal gets them, or as they are written inside JSON.
+_COLOURS = re.compile(r"(?:\x1b|\\u001b)(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\([A-Z0-9])")
+_CLIPPED = re.compile(r"\[clipped [a-z]{8} [0-9_]{1,13}\]")
+_IMAGE = re.compile(re.escape(IMAGE) + r"[0-9a-f]{8}\]")
+# Masking reads this much of a long text. It is twice what is kept, so a secret at the final cut is seen whole.
+_MASKED = 8000
+
+
+def safe(text: str, limit: int = _MASKED) -> str:
+    text = _shortened(text, limit, digest).encode(errors="replace").decode()
+    return mask(_COLOURS.sub("", text))
+
+
+def kept(text: str) -> str:
+    """A few thousand characters. A checksum stands for the rest, so that a repeat can still be told from news."""
+    return detect.clip(safe(text))
+
+
+def shown(text: str) -> str:
+    """What was `kept`, without the checksums."""
+    return PLACEHOLDER.sub("[masked]", _IMAGE.sub("[image]", _CLIPPED.sub("[\u2026]", text)))
+
+
+def line(text: str, limit: int) -> str:
+    """One line with the start and the end, since calls and tasks that begin alike differ at the end."""
+    short = _shortened(" ".join(_CLIPPED.sub("[\u2026]", safe(text)).split()), limit, lambda middle: "\u2026")
+    return one_line(short, limit)
+
+
+def _shortened(text: str, limit: int, gap: Callable[[str], str]) -> str:
+    """A JSON object stays one, and its long values make the room. So a large write keeps its file's name."""
+    if len(text) <= limit:
+        return text
+    try:
+        fields = json.loads(text) if text.startswith("{") else None
+        for room in (limit * 3 // 4, limit // 3, limit // 6) if fields else ():
+            if len(short := json.dumps(_within(fields, room, gap), ensure_ascii=False)) <= limit:
+                return short
+    except (ValueError, RecursionError):
+        pass
+    return _cut(text, limit, gap)
+
+
+def _within(value: Any, room: int, gap: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _within(inner, room, gap) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_within(inner, room, gap) for inner in value]
+    return _cut(value, room, gap) if isinstance(value, str) else value
+
+
+def _cut(text: str, room: int, gap: Callable[[str], str]) -> str:
+    if len(text) <= room:
+        return text
+    half = (room - len(middle := gap(text))) // 2
+    return text[:half] + middle + text[-half:]

@@ -1,0 +1,33 @@
+"""The narrowest entries for `exempt_tools` under which a verdict would not have been given."""
+
+import glob
+import os
+from collections.abc import Sequence
+
+from proxy import detect
+from proxy.conversation import Call
+from proxy.conversation.masking import PLACEHOLDER
+from proxy.report import excerpts
+
+# With more different calls of one tool than this, the next one would differ again.
+_MOST_NAMED = 8
+_SECRET = "\ue000"  # stands for a wildcard while the rest is escaped
+
+
+def narrowest(calls: Sequence[Call]) -> list[str]:
+    by_tool: dict[str, dict[str, int]] = {}
+    for call in calls:
+        counts = by_tool.setdefault(call.name[:200], {})
+        unmasked = Call(call.name[:200], PLACEHOLDER.sub(_SECRET, excerpts.safe(call.arguments)))
+        entry = detect.exemption_for(unmasked).replace(_SECRET, "*")
+        counts[entry] = counts.get(entry, 0) + 1
+    return [entry for tool, counts in by_tool.items() for entry in _covering(tool, counts)]
+
+
+def _covering(tool: str, counts: dict[str, int]) -> list[str]:
+    """Calls that came back are named. Ever new ones are covered by the words that they all begin with."""
+    if len(counts) == 1 or (len(counts) <= _MOST_NAMED and max(counts.values()) > 1):
+        return list(counts)
+    shared = os.path.commonprefix(list(counts))  # noqa: RUF071
+    end = max(shared.rfind(" "), shared.rfind("/"))
+    return [f"{shared[: end + 1]}*)" if end > shared.find("(") else glob.escape(tool)]

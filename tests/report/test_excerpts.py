@@ -1,0 +1,47 @@
+import json
+
+import pytest
+
+from proxy.conversation import Call
+from proxy.report import excerpts
+from proxy.report.exemptions import narrowest
+
+KEY = "sk-proj-A1b2C3d4E5f6G7h8"
+
+
+def bash(*commands):
+    return [Call("bash", json.dumps({"command": command})) for command in commands]
+
+
+@pytest.mark.parametrize("cut", [excerpts.kept, lambda text: excerpts.line(text, 300)])
+def test_a_large_write_stays_json_and_keeps_its_file(cut):
+    fields = json.loads(cut(json.dumps({"content": "print(1)\n" * 9000, "path": "src/cart.py", "more": "x" * 9000})))
+    assert fields["path"] == "src/cart.py"
+    assert fields["content"].startswith("print(1)")
+
+
+def test_no_part_of_a_secret_is_left_wherever_the_cut_falls():
+    for at in range(0, 12_000, 7):
+        text = f"{'. ' * (at // 2)} {KEY} {'. ' * (6000 - at // 2)}"
+        assert not any(part in excerpts.kept(text) for part in (KEY[:12], KEY[-6:]))
+
+
+def test_texts_that_differ_only_in_the_middle_are_kept_apart_and_shown_alike():
+    one, other = (excerpts.kept(f"\x1b[31m{'a line ' * 3000}{word}{'a line ' * 3000}\x1b[0m") for word in ("x", "y"))
+    assert one != other
+    assert excerpts.shown(one) == excerpts.shown(other)
+    assert set(excerpts.shown(one)) == set("a line\n[\u2026]")
+
+
+@pytest.mark.parametrize(
+    ("calls", "entries"),
+    [
+        (bash("ls *.py", "ls *.py"), ["bash(ls [*].py)"]),
+        (bash("make", "make test", "make"), ["bash(make)", "bash(make test)"]),
+        (bash("grep -r rate a", "grep -r rate b", "grep -r ratio c"), ["bash(grep -r *)"]),
+        (bash("ls", "pwd"), ["bash"]),
+        (bash(f"login {KEY} now"), ["bash(login * now)"]),
+    ],
+)
+def test_the_narrowest_exemption(calls, entries):
+    assert narrowest(calls) == entries
