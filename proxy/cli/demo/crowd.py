@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 import httpx
-from openai import APIError
 
 from proxy.cli.demo import agent
 from proxy.cli.demo.model import Asked, Model
@@ -47,7 +46,7 @@ async def _perform(play: Play, url: str, api: httpx.AsyncClient) -> None:
         while True:
             try:
                 answer = await agent.work(client, play.model, messages, shell, _PATIENCE)
-            except APIError:  # a stop in the middle of a call comes as an error
+            except agent.ApiError:  # a stop in the middle of a call comes as an error
                 pass
             else:
                 if not refusal_in(Turn(answer or "", [])):
@@ -79,6 +78,7 @@ async def running(pace: float = 1) -> AsyncIterator[tuple[str, str]]:
         settings = Settings.model_construct(
             upstream=model,
             port=0,
+            state_dir=None,
             admin_token=token,
             limits=Limits(conversations=2 * len(PLAYS)),
             models={"*-observed-*": Policy(mode="observe")},

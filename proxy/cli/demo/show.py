@@ -36,11 +36,11 @@ async def _run(title: str, url: str) -> str | None:
 
 
 async def _both() -> int:
-    print(f"A scripted model, and an agent on the openai SDK. Its task: {_TASK}")
+    print(f"A scripted model, and a small agent. Its task: {_TASK}")
     async with Model(_looping).serving() as model:
         await _run("Without loopbreak", model)
         # Built without validation, so that the user's LOOPBREAK_ variables play no part.
-        async with serving(Settings.model_construct(upstream=model, port=0)) as (proxy, _):
+        async with serving(Settings.model_construct(upstream=model, port=0, state_dir=None)) as (proxy, _):
             answer = await _run("Through loopbreak", proxy)
     print("\nIn front of your own server: loopbreak serve --upstream http://127.0.0.1:8080")
     print("To see the dashboard at work: loopbreak demo --watch")
