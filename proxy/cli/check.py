@@ -12,7 +12,7 @@ from proxy.config.loading import BadSettings, hidden_globs, refuse_circle
 from proxy.config.policy import Policy
 from proxy.config.settings import Settings
 from proxy.conversation.text import one_line
-from proxy.report import notifications, outbound
+from proxy.report import losses, notifications, outbound
 from proxy.server import upstream
 
 # Whether all is well, and a sentence that says so.
@@ -53,6 +53,7 @@ def _findings(settings: Settings, profile: str, trial: bool) -> Iterator[Finding
         refuse_circle(settings)
     except BadSettings as error:
         yield False, f"`serve` would not start: {error}."
+    yield from ((False, problem) for problem in losses.problems_at_start(settings))
     yield from _notifications(settings, trial)
 
 

@@ -48,20 +48,23 @@ class Source:
 
     config: Path | None
     flags: Mapping[str, Any]
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # found at start; the file wins over them
     made_token: str = field(default_factory=lambda: secrets.token_urlsafe(24), repr=False)
 
     def load(self) -> Settings:
-        settings = load(self.config, self.flags)
+        settings = load(self.config, self.flags, self.defaults)
         refuse_circle(settings)
         return settings if settings.admin_token else settings.model_copy(update={"admin_token": self.made_token})
 
 
-def load(config: Path | None, flags: Mapping[str, Any] | None = None) -> Settings:
+def load(
+    config: Path | None, flags: Mapping[str, Any] | None = None, defaults: Mapping[str, Any] | None = None
+) -> Settings:
     from_flags = {key: value for key, value in (flags or {}).items() if value is not None}
     from_file = _read(config) if config else {}
     try:
         from_variables = EnvSettingsSource(Settings)()
-        return Settings(**merge({}, from_file, from_variables, from_flags))
+        return Settings(**merge({}, defaults or {}, from_file, from_variables, from_flags))
     except SettingsError as error:
         raise BadSettings(f"a LOOPBREAK_ variable: {error}: write a list or a mapping as JSON") from None
     except ValidationError as error:

@@ -44,6 +44,14 @@ async def test_an_upstream_that_is_the_proxy_fails(checked):
     assert (status, "the upstream is loopbreak itself" in out) == (1, True)
 
 
+@pytest.mark.parametrize("setting", ["state_dir", "incident_log", "capture_dir"])
+async def test_records_that_cannot_be_written_fail(checked, tmp_path, setting):
+    (tmp_path / "file").touch()
+    status, out = await checked(**{setting: tmp_path / "file" / "below"})
+
+    assert (status, str(tmp_path / "file" / "below") in out) == (1, True)
+
+
 async def test_a_bad_notify_url_is_found_and_nothing_is_sent_unasked(checked):
     receiver = Receiver()
     async with receiver.serving() as url:
