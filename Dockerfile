@@ -13,6 +13,8 @@ USER 10001
 WORKDIR /data
 # `container` tells the proxy to explain an upstream on loopback, which would be the container itself.
 ENV PATH=/opt/loopbreak/bin:$PATH LOOPBREAK_HOST=0.0.0.0 LOOPBREAK_PORT=8484 container=oci
+# The state folder is then /data/loopbreak, whichever user the container runs as.
+ENV XDG_STATE_HOME=/data
 EXPOSE 8484
 HEALTHCHECK --interval=30s --timeout=5s --start-period=5s \
     CMD ["python", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1', int(os.environ['LOOPBREAK_PORT'])); c.request('GET', '/_loopbreak/health'); raise SystemExit(c.getresponse().status != 200)"]

@@ -12,14 +12,15 @@ services:
     environment:
       LOOPBREAK_UPSTREAM: http://llama:8080
       LOOPBREAK_INCIDENT_LOG: /data/incidents.jsonl
+      # LOOPBREAK_NOTIFY: ntfy://my-topic
       # LOOPBREAK_CONFIG: /config.yaml
     volumes:
-      - incidents:/data
+      - incidents:/data  # the state folder and the incident log
       # - ./config.yaml:/config.yaml:ro
     ports:
       - 127.0.0.1:8484:8484
     depends_on: [llama]
-    stop_grace_period: 25s  # a little over drain_seconds
+    stop_grace_period: 30s  # drain_seconds, and time for a last notification
     restart: unless-stopped
 
 volumes:
