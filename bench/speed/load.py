@@ -56,7 +56,7 @@ class Connection(asyncio.Protocol):
 
     def ask(self, body: bytes, path: str = "/v1/chat/completions") -> asyncio.Future:
         method = "POST" if body else "GET"
-        head = f"{method} {path} HTTP/1.1\r\nhost: bench\r\nauthorization: Bearer {KEY}\r\n"
+        head = f"{method} {path} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {KEY}\r\n"
         head += f"content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n"
         request = head.encode() + body
         self.reply, self.done = Reply(time.perf_counter()), asyncio.get_running_loop().create_future()

@@ -9,7 +9,8 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from proxy import __version__
 from proxy.admin import access
-from proxy.server.client import Client, Headers, Receive, Scope, Send
+from proxy.breaker.events import Headers
+from proxy.server.client import Client, Receive, Scope, Send
 from proxy.server.services import Services
 
 Asgi = Callable[[Scope, Receive, Send], Awaitable[None]]

@@ -1,7 +1,10 @@
-"""Decides what to do about a verdict: events in, actions out, no I/O.
+"""Decides what the client gets: events in, commands out, no I/O.
 
-`state` reads the breaker's state from a history, with `speakers` to say who wrote a message, and `breaker` joins it
-with the rules. `referee` follows one reply of
-the model's piece by piece, and `gate` holds or releases the frames that carry the pieces. `healing` and `recovery`
-edit what goes upstream. `wording` and `nudges` hold what we say to people and to the model.
+state, speakers, breaker   what may be refused after this history, and why
+request, healing           a guarded request, and the edits to its history on the way upstream
+choice, gate               one ask of the model: its calls are judged, and its frames passed, held or dropped
+reply                      one request of the client's: it asks, asks again as `recovery` says, and comes to an `ending`
+output, events             the client's side of that reply, and all that passes between it and the server
+passthrough                the reply to any other request
+wording, nudges            what we say to people, and to the model
 """

@@ -27,6 +27,15 @@ class Orders:
     stop_heard: int = -1  # how often a person had spoken by then: their next turn lifts the stop
 
 
+@dataclass(frozen=True)
+class Barred:
+    """Why the model is not to be asked."""
+
+    verdict: Verdict
+    said_before: str = ""  # a standing refusal, which is said again and is no new incident
+    as_error: bool = False
+
+
 class Breaker:
     def __init__(self, state: State, orders: Orders | None = None) -> None:
         self.state = state
@@ -54,6 +63,13 @@ class Breaker:
         orders = self.orders
         stands = orders.stop_rule and orders.stop_heard == self.state.tally.heard
         return Verdict(orders.stop_rule, orders.stop_reason) if stands else None
+
+    @property
+    def barred(self) -> Barred | None:
+        if standing := self.standing:
+            rule, paragraph = standing[0]
+            return Barred(Verdict(rule, ""), paragraph, as_error=len(standing) > 1)
+        return Barred(ordered) if (ordered := self.ordered) else None
 
     @property
     def wary(self) -> bool:

@@ -1,17 +1,52 @@
-"""Holds or releases the frames of a reply: the model's bytes in, the client's bytes out.
+"""One ask of the model: its bytes in, the client's bytes out. Each frame is passed, held or dropped.
 
-Frames leave in the order they came. Until something is dropped or added, they leave untouched, and so does whatever
-cannot be read. After that, unread bytes could belong to a dropped call, so they never leave.
+Frames leave in the order they came. Until something is flagged they leave untouched, and so does whatever cannot be
+read. After that, unread bytes could belong to a dropped call, so they never leave.
 """
 
-from collections import deque
+import sys
+from collections import Counter, deque
 from collections.abc import Callable
+from enum import IntEnum, auto
 
 from proxy.breaker.breaker import Breaker
-from proxy.breaker.referee import Referee
+from proxy.breaker.choice import Choice, Veto
+from proxy.breaker.events import RecordFault
+from proxy.config.settings import MB, Limits
 from proxy.detect.verdict import Verdict
-from proxy.dialects.mould import Mould
-from proxy.dialects.protocol import CallPart, Closed, Failed, Finished, Frame, Json, Piece, Reply, Text
+from proxy.dialects.protocol import CallPart, Closed, Codec, Failed, Finished, Frame, Json, Piece, Text
+from proxy.dialects.template import EventTemplate
+
+
+class GateState(IntEnum):
+    PASSING = auto()  # a first ask: frames leave untouched, though some may have to wait
+    WITHHOLDING = auto()  # a further ask of which only a call will do: nothing leaves before one is free to
+    EDITING = auto()  # frames are rewritten, and the ending is kept back
+    UNREAD = auto()  # past a limit or after the server's error: bytes leave as they come
+    CUT = auto()  # the rest of the reply is unwanted
+    FAILED = auto()  # the server sent an error in place of the rest
+    BROKEN = auto()  # the reply is not complete, and must not end as if it were
+
+
+class _Cause(IntEnum):
+    FLAGGED = auto()
+    CALL_FREED = auto()
+    CUT_OFF = auto()
+    OVERFLOWED = auto()
+    SERVER_FAILED = auto()
+    ENDED_EARLY = auto()
+
+
+_ENDINGS = {_Cause.CUT_OFF: GateState.CUT, _Cause.ENDED_EARLY: GateState.BROKEN}
+_EDITED = _ENDINGS | {_Cause.OVERFLOWED: GateState.BROKEN, _Cause.SERVER_FAILED: GateState.FAILED}
+_UNTOUCHED = _ENDINGS | {_Cause.OVERFLOWED: GateState.UNREAD, _Cause.SERVER_FAILED: GateState.UNREAD}
+# The states that read frames. What is not listed changes nothing.
+_TRANSITIONS = {
+    GateState.PASSING: _UNTOUCHED | {_Cause.FLAGGED: GateState.EDITING},
+    GateState.WITHHOLDING: _EDITED | {_Cause.CALL_FREED: GateState.EDITING},
+    GateState.EDITING: _EDITED,
+}
+_PASSING = GateState.PASSING
 
 _MOST_CHOICES = 256
 _PER_PIECE = 64  # about what it costs to keep a fragment, beside its characters
@@ -19,230 +54,237 @@ _PER_PIECE = 64  # about what it costs to keep a fragment, beside its characters
 _SHELVED: Json = {}
 
 
-class _Unread(Frame):
+class _Unreadable(Frame):
     pass
 
 
 class Gate:
-    """For one reply of the model's. `trouble` is told the cause whenever bytes have to pass unjudged."""
+    """`fault` is told whenever bytes have to pass unjudged. A further ask has a `veto`, and another `state`."""
 
     def __init__(
-        self, breaker: Breaker, reply: Reply, most_event: int, most_held: int, trouble: Callable[[str], None]
+        self,
+        breaker: Breaker,
+        codec: Codec,
+        limits: Limits,
+        fault: Callable[[RecordFault], None],
+        state: GateState = _PASSING,
+        veto: Veto | None = None,
     ) -> None:
-        self.breaker, self.reply = breaker, reply
-        self.refuses_all: Verdict | None = None
-        self.relays_errors = True  # not so in a second ask, where the refusal is the better answer
-        self.single = reply.request.get("n") in (None, 1)
-
-        self.referees: dict[int, Referee] = {}
-        self.spoke = False  # whether any text, reasoning or call has left
+        self.state = state
+        self.choices: dict[int, Choice] = {}
+        self.single = codec.request.get("n") in (None, 1)
         self.finished = False  # whether the model has said that it is done
-        self.failed = False  # whether the server has sent an error
-        self.cut = False  # whether the rest of the reply is unwanted
-        self.broken = ""  # why the client's reply must not end as if all were well
-        self.reading = True  # not so past a limit, when bytes pass as they come
-
-        self._framing = reply.begin()
-        self._most_pending = most_event if reply.streamed else most_held
-        self._most_held = most_held
-        self._trouble = trouble
+        self.problem = ""  # why it is broken
+        self._breaker, self._codec, self._fault, self._veto = breaker, codec, fault, veto
+        self._framing = codec.begin()
+        self._most_held = limits.held_mb * MB
+        self._most_pending = limits.event_mb * MB if codec.streamed else self._most_held
         self._queue: deque[Frame] = deque()
-        self._size = 0  # of the queue, and of what the referees keep
+        self._size = 0  # of the queue, and of what the choices keep
         self._held: set[int] = set()
         self._dropped: set[int] = set()
         self._delivered: dict[int, int] = {}  # the choice of each call that has begun to leave
-        self._mould: Mould | None = None
-        self._judging = True
-        self._lost = False  # whether a frame was left out unread
+        self._written: Counter[bool] = Counter()  # the characters that have left, by whether they were reasoning
+        self._lost = 0  # frames that were left out unread
+        self._template: EventTemplate | None = None
+
+    @property
+    def reading(self) -> bool:
+        return self.state in _TRANSITIONS
 
     @property
     def holding(self) -> bool:
         """Whether the client may hear nothing though the model is busy."""
-        return bool(self._queue) or self.reply.editing
+        return bool(self._queue) or self.state is GateState.EDITING or self.state is GateState.WITHHOLDING
 
     @property
-    def flagged(self) -> Referee | None:
-        return next((referee for referee in self.referees.values() if referee.verdict), None)
+    def spoke(self) -> bool:
+        """Whether any text, reasoning or call has left."""
+        return bool(self._delivered or self._written.total())
 
     @property
-    def torn(self) -> bool:
+    def flagged(self) -> Choice | None:
+        return next((choice for choice in self.choices.values() if choice.verdict), None)
+
+    @property
+    def left_half_a_call(self) -> bool:
         """Whether the client has part of a call that it will not get the rest of."""
+        if self.state in (GateState.FAILED, GateState.BROKEN):
+            return bool(self._delivered)
         return not self._dropped.isdisjoint(self._delivered)
 
     def delivers(self, choice: int = 0) -> bool:
         """Whether the client has a call in this choice."""
         return choice in self._delivered.values()
 
-    def referee(self, choice: int = 0) -> Referee:
-        if choice not in self.referees:
-            self.referees[choice] = Referee(self.breaker, self._held, self._dropped, may_cut=self.single)
-            self.referees[choice].refuses_all = self.refuses_all
+    def choice(self, index: int = 0) -> Choice:
+        if index not in self.choices:
+            self.choices[index] = Choice(self._breaker, self._held, self._dropped, self._veto, may_cut=self.single)
             self.finished = False
-        return self.referees[choice]
+        return self.choices[index]
 
     def feed(self, chunk: bytes) -> bytes:
+        untouched = self.state is _PASSING and not (self._queue or self._framing.pending)
+        if untouched and self._template and self._size < self._most_held and (text := self._template.read(chunk)):
+            self._written[text.reasoning] += len(text.fragment)
+            self._judge(text)
+            if self.state is not _PASSING:
+                self._cut_if_wanted()
+            return chunk
         if not self.reading:
-            return chunk
-        untouched = not (self.reply.editing or self._queue or self._framing.pending or self._size > self._most_held)
-        if untouched and self._mould and (text := self._mould.read(chunk)):
-            self._judge([text])
-            return chunk
-        out = b""
-        for raw in self._framing.split(chunk):
-            if self.cut:
-                break
-            out += self._take(raw)
-        large = len(self._framing.pending) > self._most_pending or self._size > self._most_held
-        if large or len(self.referees) > _MOST_CHOICES:
-            out += self._overflow()
+            return chunk if self.state is GateState.UNREAD else b""
+        out = [self._take(raw) for raw in self._framing.split(chunk)]
+        if self.reading and (limit := self._passed_limit()) is not None:
+            out.append(self._overflow(limit))
+        if self.state is GateState.UNREAD:
+            out.append(bytes(self._framing.pending))
+            self._framing.pending.clear()
+        return b"".join(out)
+
+    def end(self, *, framed: bool = True) -> bytes:
+        """The upstream has no more bytes."""
+        out = self._take(bytes(self._framing.pending)) if self._framing.pending else b""
+        if not self.reading:
+            return out
+        # Servers have been seen to leave the ending out. A call that is whole is judged as ever.
+        for index, choice in self.choices.items():
+            if choice.holds_text or (choice.calls() and choice.has_whole_calls):
+                self._judge(Finished(index))
+        out += self._release()
+        if self._held:
+            self.break_off("The upstream ended its reply in the middle of a tool call.")
+        elif not self.finished and self.state is not _PASSING:
+            self.break_off("The upstream ended its reply before it was complete.")
+        elif not self.finished and self._codec.streamed and not framed:
+            self.break_off("The upstream closed the connection in the middle of its reply.")
+        elif self._lost and self._delivered:
+            self.break_off("The upstream sent an event that cannot be read, so a tool call may be incomplete.")
         return out
 
-    def end(self) -> bytes:
-        """The upstream has closed its reply in good order."""
-        out = self._take(bytes(self._framing.pending)) if self._framing.pending and not self.cut else b""
-        self._framing.pending.clear()
-        if self.failed or self.broken:
-            return out
-        if not self.cut:
-            # Servers have been seen to leave the ending out. A call that is whole is judged as ever.
-            self._judge([Finished(n) for n, r in self.referees.items() if r.calls() and r.has_whole_calls])
-            out += self._release()
-        if self._held:
-            self.broken = "The upstream ended its reply in the middle of a tool call."
-        elif self.reply.editing and not self.finished and not self.cut:
-            self.broken = "The upstream ended its reply before it was complete."
-        elif self._lost and self._delivered:
-            self.broken = "The upstream sent an event that cannot be read, so a tool call may be incomplete."
-        return out
+    def break_off(self, why: str) -> None:
+        self.problem = why
+        self._move(_Cause.ENDED_EARLY)
 
     def stop(self, verdict: Verdict) -> bytes:
         """End the reply from outside."""
-        for choice in self.referees or [0]:
-            self.referee(choice).stop(verdict)
-        self.reply.editing = self.cut = True
-        return self._release()
+        for index in self.choices or [0]:
+            self.choice(index).stop(verdict)
+        self._move(_Cause.FLAGGED)
+        out = self._release()
+        self._move(_Cause.CUT_OFF)
+        return out
 
-    def abandon(self) -> bytes:
-        """Give up on a reply that went wrong: none of its calls counts."""
-        self._dropped |= self._held | self._delivered.keys()
-        self._held.clear()
-        self.reply.editing |= bool(self._dropped)
-        return self._release()
+    def _move(self, cause: _Cause) -> None:
+        self.state = _TRANSITIONS.get(self.state, {}).get(cause, self.state)
 
     def _take(self, raw: bytes) -> bytes:
+        if not self.reading:
+            return raw if self.state is GateState.UNREAD else b""
         try:
-            frame = self.reply.read(raw)
+            frame = self._codec.read(raw)
         except Exception:
-            self._trouble("reply")
-            frame = _Unread(raw)
-        if frame.pieces:
-            self._judge(frame.pieces)
-        if self.failed:
-            return self._after_failure(frame)
-        if not self._queue and not self._held:
-            if self.reply.steady:
-                self._mould = Mould.of(frame) or self._mould
+            self._fault(RecordFault("reply", sys.exception()))
+            frame = _Unreadable(raw)
+        for piece in frame.pieces:
+            if type(piece) is Failed:
+                return self._server_failed(frame)
+            self._judge(piece)
+        if self.state is _PASSING and not self._queue and not self._waits(frame):
+            if self._codec.steady:
+                self._template = EventTemplate.of(frame) or self._template
             return self._write(frame)
         self._queue.append(frame)
         self._size += len(raw)
         out = self._release()
-        if self._queue and frame.data and self.reply.streamed:
+        if self._queue and frame.data and self._codec.streamed:
             frame.data = _SHELVED
         return out
 
-    def _judge(self, pieces: list[Piece]) -> None:
-        for piece in pieces:
+    def _judge(self, piece: Piece) -> None:
+        if type(piece) is Text or type(piece) is CallPart or type(piece) is Finished:
+            self._size += _PER_PIECE + len(getattr(piece, "fragment", "") or getattr(piece, "arguments", ""))
+            choices = [self.choices.get(piece.choice) or self.choice(piece.choice)]
+        else:
+            choices = [choice for choice in self.choices.values() or [self.choice()] if choice.has_whole_calls]
+        for choice in choices:
             try:
-                if type(piece) is Text:
-                    self._size += len(piece.fragment) + _PER_PIECE
-                    if self._judging:
-                        referee = self.referees.get(piece.choice) or self.referee(piece.choice)
-                        referee.hear_text(piece)
-                        if referee.verdict:
-                            self._heed(referee)
-                elif type(piece) is CallPart:
-                    self._size += len(piece.arguments) + _PER_PIECE
-                    self.finished = False  # some servers give a finish reason with every call
-                    if self._judging:
-                        referee = self.referee(piece.choice)
-                        referee.hear_call(piece)
-                        self._heed(referee)
-                elif type(piece) is Finished:
-                    self._finish([self.referee(piece.choice)])
-                elif type(piece) is Closed:
-                    self._finish([r for r in self.referees.values() or [self.referee()] if r.has_whole_calls])
-                else:
-                    self.failed = True
+                choice.hear(piece)
             except Exception:
-                self._give_up("rule")
-                self.finished = type(piece) in (Finished, Closed)
+                self._fault(RecordFault("rule", sys.exception()))
+                choice.give_up(finished=type(piece) in (Finished, Closed))
+            if choice.verdict:
+                self._move(_Cause.FLAGGED)
+        if type(piece) is not Text:
+            self.finished = all(choice.finished for choice in self.choices.values())
 
-    def _finish(self, referees: list[Referee]) -> None:
-        for referee in referees if self._judging else ():
-            referee.finish()
-            self._heed(referee)
-        self.finished = not self._judging or all(referee.finished for referee in self.referees.values())
+    def _cut_if_wanted(self) -> None:
+        if self.single and any(choice.cut for choice in self.choices.values()):
+            self._move(_Cause.CUT_OFF)
 
-    def _heed(self, referee: Referee) -> None:
-        if referee.verdict:
-            self.reply.editing = True
-            self.cut |= referee.cut and self.single
+    def _passed_limit(self) -> str | None:
+        if len(self._framing.pending) > self._most_pending:
+            return "limits.event_mb" if self._codec.streamed else "limits.held_mb"
+        return "limits.held_mb" if self._size > self._most_held else "" if len(self.choices) > _MOST_CHOICES else None
 
-    def _give_up(self, cause: str) -> None:
-        self._trouble(cause)
-        self._judging = False
-        self._held.clear()
-        self.reply.editing |= bool(self._dropped)
-
-    def _overflow(self) -> bytes:
-        if self.cut:
-            return b""
-        if self.reply.editing:
-            self.cut = True
-            self.broken = "The upstream's reply is larger than loopbreak's limits.event_mb or limits.held_mb."
-            return b""
-        self._give_up("size")
-        self.reading = False
-        out = self._release() + self._framing.pending
-        self._framing.pending.clear()
+    def _overflow(self, setting: str) -> bytes:
+        out = b""
+        if self.state is _PASSING:
+            self._fault(RecordFault("size", setting=setting))
+            out = b"".join(frame.raw for frame in self._queue)
+            self._queue.clear()
+        self.problem = f"The upstream's reply is larger than loopbreak's {setting or 'limit on choices'}."
+        self._move(_Cause.OVERFLOWED)
         return out
 
-    def _after_failure(self, frame: Frame) -> bytes:
-        """No held call goes out with the server's error."""
-        out = self.abandon() if self._held else b""
-        if not self.relays_errors:
-            self.cut = True
-            return out
-        if not self.reply.editing or frame.pieces == [Closed()]:
-            return out + frame.raw
-        return out + self._write(frame) if frame.pieces == [Failed()] else out
+    def _server_failed(self, frame: Frame) -> bytes:
+        """No held call goes out with the server's error. In a further ask, the refusal is the better answer."""
+        if self._queue:
+            self._move(_Cause.FLAGGED)
+        for choice in self.choices.values():
+            choice.drop_held()
+        out = b"" if self._veto else self._release() + self._write(frame)
+        self._move(_Cause.SERVER_FAILED)
+        return out
 
     def _release(self) -> bytes:
         queue, out = self._queue, []
-        while queue and not self._waits(queue[0]):
+        if self.state is GateState.WITHHOLDING and self.choice().has_free_call:
+            self._move(_Cause.CALL_FREED)
+        if self.state is not GateState.WITHHOLDING and self.single and self.choices and self.choice().text_dropped:
+            # A frame may have words and the beginning of the markup, so the words are written anew.
+            queue.clear()
+            if words := self.choice().turn().text[self._written[False] :].strip():
+                out.append(self._codec.say(words))
+        while queue and self.state is not GateState.WITHHOLDING and not self._waits(queue[0]):
             frame = queue.popleft()
             self._size -= len(frame.raw)
             if frame.data is _SHELVED:
                 frame.data = self._framing.parse(frame.raw)
             out.append(self._write(frame))
+        self._cut_if_wanted()
         return b"".join(out)
 
     def _waits(self, frame: Frame) -> bool:
-        return any(type(piece) is CallPart and piece.number in self._held for piece in frame.pieces)
+        for piece in frame.pieces:
+            if type(piece) is CallPart and piece.number in self._held:
+                return True
+            if type(piece) is Text and self.choices[piece.choice].holds_text:
+                return True
+        return False
 
     def _write(self, frame: Frame) -> bytes:
+        edit = self.state is not _PASSING
         for piece in frame.pieces:
             if type(piece) is Text:
-                self.spoke = True
+                self._written[piece.reasoning] += len(piece.fragment)
             elif type(piece) is CallPart and piece.number not in self._dropped:
                 self._delivered[piece.number] = piece.choice
-                self.spoke = True
-        if frame.data is None and not frame.pieces and self.reply.editing:
-            self._lost |= type(frame) is _Unread
+        if edit and frame.data is None and not frame.pieces:
+            self._lost += type(frame) is _Unreadable
             return b""
         try:
-            return self.reply.write(frame, self._dropped)
+            return self._codec.write(frame, self._dropped, edit=edit)
         except Exception:
-            self._trouble("reply")
-            self._lost |= self.reply.editing
-            return b"" if self.reply.editing else frame.raw
+            self._fault(RecordFault("reply", sys.exception()))
+            self._lost += edit
+            return b"" if edit else frame.raw

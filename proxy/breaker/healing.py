@@ -1,11 +1,12 @@
 """Collapses a stalled stretch on its way upstream, as a history full of repeats pulls the model back in.
 
 Each edit depends only on the events before the turn that ended the stall. So a longer history heals to the same
-prefix, and the server's prompt cache keeps working.
+prefix, and the server's prompt cache keeps working. Whatever line the repeats alone had goes into the note that
+stands for them, since what the rules take for noise may be an id that the model will need.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from proxy.breaker import nudges, repeats, wording
 from proxy.breaker.state import State
@@ -16,6 +17,8 @@ from proxy.conversation.text import digest
 from proxy.detect.runaway import shorten
 from proxy.dialects.protocol import Edits
 
+_ADDED_NOTE = "\n\n[loopbreak] "
+
 
 def recovery_point(turn: Turn) -> str:
     """Names the last turn before a recovery, which leaves no other trace in the client's history."""
@@ -25,6 +28,9 @@ def recovery_point(turn: Turn) -> str:
 def edits(state: State, recoveries: Collection[str]) -> Edits:
     found, events = Edits(), state.events
     found.notes = {(prompt.at, WHOLE): wording.COMMANDED for prompt in state.commands if prompt.at != ELSEWHERE}
+    # Where a reply is a list of items, a note of ours is a message of its own.
+    several = (turn for turn in events if type(turn) is Turn and turn.end - turn.at > 1)
+    found.join = [range(turn.at, turn.end) for turn in several if _ADDED_NOTE in turn.text]
     if not state.policy.heal:
         return found
     ends = dict(state.stalls)
@@ -63,7 +69,7 @@ def _collapse(events: Sequence[Event], start: int, end: int, policy: Policy, fou
     # The last of each group stays, so that the history ends in the state that the work is really in.
     surplus = {id(step) for steps in stretch.groups for step in steps[:-1]}
     kept_texts: set[str] = set()
-    lost_texts: list[str] = []
+    lost_texts: list[str] = []  # the latest first
     prompts: list[Prompt] = []  # those between the turn at hand and the next
     for event in reversed(events[stretch.start : end]):
         if isinstance(event, Prompt):
@@ -74,11 +80,20 @@ def _collapse(events: Sequence[Event], start: int, end: int, policy: Policy, fou
         if dropped and len(dropped) == len(event.steps):
             found.drop |= {(at, WHOLE) for at in range(event.at, event.end)}
             found.drop |= {(prompt.at, WHOLE) for prompt in prompts if prompt.text in kept_texts}
-            lost_texts.append(event.text.strip())
+            lost_texts += [event.text, event.reasoning]
         else:
-            kept_texts.add(event.text.strip())
+            kept_texts |= {event.text, event.reasoning}
         kept_texts |= {prompt.text for prompt in prompts}
         prompts = []
-    found.notes |= {steps[-1].result_at: nudges.collapsed(len(steps)) for steps in stretch.groups}
-    if said := [text for text in dict.fromkeys(reversed(lost_texts)) if text and text not in kept_texts]:
-        found.notes[stretch.groups[0][-1].result_at] += "\nBeside them you wrote:\n" + "\n".join(said)
+    said = _lines_missing(reversed(lost_texts), kept_texts)
+    for *left_out, kept in stretch.groups:
+        differing = _lines_missing((step.result or "" for step in left_out), [kept.result or ""])
+        written = _lines_missing((step.call.arguments for step in left_out), [kept.call.arguments])
+        found.notes[kept.result_at] = nudges.collapsed(len(left_out) + 1, differing, written + said)
+        said = []
+
+
+def _lines_missing(texts: Iterable[str], kept: Iterable[str]) -> list[str]:
+    have = {line.strip() for text in kept for line in text.splitlines()}
+    lines = (line.strip() for text in dict.fromkeys(texts) for line in text.splitlines())
+    return [line for line in dict.fromkeys(lines) if line and line not in have]

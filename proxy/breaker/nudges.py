@@ -1,5 +1,7 @@
 """What we tell the model, and the client never sees. docs/recovery.md says how the wordings measured."""
 
+from collections.abc import Sequence
+
 SALVAGE = (
     "[loopbreak] This call was not run, and no more tools can be used. "
     "Say in plain words what you have found so far, and what is still open."
@@ -14,6 +16,10 @@ def nudge(reason: str) -> str:
     return f"[loopbreak] Not run. {reason} {ask}"
 
 
-def collapsed(times: int) -> str:
+def collapsed(times: int, differing: Sequence[str], written: Sequence[str]) -> str:
     """Added to the one result that a healed history keeps. It stays there for good, so it gives no orders."""
-    return f"[loopbreak] This call was made {times} times with the same result. The repeats are left out."
+    alike = "nearly the same" if differing else "the same"
+    lines = [f"[loopbreak] This call was made {times} times with {alike} result. The repeats are left out."]
+    lines += ["Their results also had these lines:", *differing] if differing else []
+    lines += ["Beside them you wrote:", *written] if written else []
+    return "\n".join(lines)

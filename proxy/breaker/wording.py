@@ -1,5 +1,6 @@
 """What we say in a conversation. Histories store these texts, so how they begin is a stored format."""
 
+import re
 from collections.abc import Sequence
 
 from proxy.config.policy import Policy
@@ -15,6 +16,7 @@ ANSWERED = "[loopbreak] The model was looping, and gave this answer when asked a
 UNVERIFIED = "[loopbreak] The model is stuck, and was asked for its findings so far. They are unverified."
 # Added to a person's command on its way upstream, as a model makes little of the bare words.
 COMMANDED = "[loopbreak] That message was for the loop guard, which has acted on it. Go on with the task."
+_ESCAPED = re.compile(r"\\\\|\\u(003[ceCE]|0026)")
 
 
 def refusal(verdict: Verdict, call: Call | None, policy: Policy) -> str:
@@ -48,4 +50,6 @@ def dropped(verdict: Verdict, calls: Sequence[Call]) -> str:
 
 
 def _call(call: Call) -> str:
-    return quoted(f"{call.name[:80]} {call.arguments[:2000]}", 200)
+    # A server written in Go spells `2>&1` with escapes.
+    arguments = _ESCAPED.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else escape[0], call.arguments[:2000])
+    return quoted(f"{call.name[:80]} {arguments}", 200, command=True)

@@ -72,7 +72,7 @@ async def _probe(url: str) -> Finding:
         async with outbound.client(5) as client, client.stream("GET", f"{upstream.root(url)}/v1/models") as response:
             status = response.status_code
     except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
-        return False, upstream.unreachable(url, error)
+        return False, upstream.unreachable(url, outbound.why(error))
     if status == 404:
         return True, upstream.not_found(url, b"/v1/models")
     return True, f"The upstream at {upstream.shown(url)} answers: HTTP {status} for /v1/models."

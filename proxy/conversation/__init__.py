@@ -1,6 +1,7 @@
 """What every API's history is read into: prompts and turns, in order, each knowing where it came from."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 # A message's index in the request, and a part's index in that message.
 Place = tuple[int, int]
@@ -27,6 +28,7 @@ class Step:
     call_at: Place = NOWHERE
     result: str | None = None
     result_at: Place = NOWHERE
+    item: dict[str, Any] | None = None  # the call as its API wrote it, where sending it back takes more than `call`
 
 
 @dataclass(slots=True)
@@ -38,6 +40,7 @@ class Turn:
     reasoning: str = ""
     at: int = ELSEWHERE
     end: int = ELSEWHERE
+    reasoning_item: dict[str, Any] | None = None  # in a reply, the API's fields around the reasoning
 
 
 @dataclass(slots=True)

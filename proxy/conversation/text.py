@@ -4,7 +4,7 @@ import re
 from hashlib import blake2b
 
 # Chat templates and harnesses act on tags, fences and bracketed capitals, even inside a sentence.
-_MARKUP = str.maketrans("<>`", "\u2039\u203a'")
+_TAG = re.compile(r"<(?=[|\uff5c]|/?\w[\w:.-]*(?:/?>|[=|]|\s+[\w:-]+\s*=))")
 _SPECIAL_TOKEN = re.compile(r"\[(?=/?[A-Z_]{4})")
 
 
@@ -16,9 +16,13 @@ def one_line(text: str, limit: int) -> str:
     return line if line.isprintable() else "".join(c if c.isprintable() else "\ufffd" for c in line)
 
 
-def quoted(text: str, limit: int) -> str:
+def quoted(text: str, limit: int, *, command: bool = False) -> str:
     """One line in backticks, which neither Markdown, a chat template nor a harness takes for more than text."""
-    return "`" + _SPECIAL_TOKEN.sub("(", one_line(text, limit).translate(_MARKUP)) + "`"
+    line = one_line(text, limit)
+    # In a command, a backtick and an apostrophe do different things.
+    line = line if command and "``" not in line else line.replace("`", "'")
+    line = _SPECIAL_TOKEN.sub("(", _TAG.sub("\u2039", line))
+    return f"`` {line} ``" if "`" in line else f"`{line}`"
 
 
 def digest(*parts: str) -> str:

@@ -5,6 +5,8 @@ from typing import Any
 
 import orjson
 
+from proxy.conversation import jsontext
+
 # A CR at the very end may be half of a CRLF, so it waits for the next byte.
 _BLANK_LINE = re.compile(rb"(?:\r\n|\n|\r(?=[^\n]))(?:\r\n|\n|\r(?=[^\n]))")
 _TWO_NEWLINES = re.compile(rb"\n\n")
@@ -22,7 +24,7 @@ class Body:
         return []
 
     def parse(self, raw: bytes) -> Any:
-        return orjson.loads(raw)
+        return jsontext.loads(raw)
 
 
 class Lines(Body):
@@ -54,7 +56,7 @@ class Events(Lines):
         return super().split(chunk)
 
     def parse(self, raw: bytes) -> Any:
-        return orjson.loads(event_data(raw))
+        return jsontext.loads(event_data(raw))
 
 
 def event_data(raw: bytes) -> bytes:

@@ -49,7 +49,10 @@ def written(value: Any) -> str:
     """As text, whether it came as text or as a value, as arguments can and an id or a name should not."""
     if type(value) is str:
         return value
-    return "" if value is None else orjson.dumps(value).decode()
+    try:
+        return "" if value is None else orjson.dumps(value).decode()
+    except orjson.JSONEncodeError:  # it reads four times as deep as it writes
+        return str(value)
 
 
 def call_of(name: Any, arguments: Any, id: Any) -> Call:
@@ -82,7 +85,11 @@ def rewritten(node: Any, change: Callable[[str], str]) -> Any:
     if isinstance(node, list):
         return [rewritten(inner, change) for inner in node]
     if isinstance(node, dict):
-        return {key: rewritten(inner, change) if key in _PROSE else inner for key, inner in node.items()}
+        copy = {key: rewritten(inner, change) if key in _PROSE else inner for key, inner in node.items()}
+        # Ollama puts the plain reasoning here too, and reads only this. From any other server it is opaque.
+        if node.get("encrypted_content") == text_of(node.get("summary")) != "":
+            copy["encrypted_content"] = text_of(copy["summary"])
+        return copy
     return node
 
 
@@ -111,7 +118,9 @@ def edited(messages: list[Json], edits: Edits, parts_key: str, text_type: str = 
 def _noted(node: Json, note: str | None, text_type: str) -> Json:
     if note is None:
         return node
-    key = "output" if "output" in node else "content"
+    key = "output" if node.get("type", "").endswith("_output") else "content"
+    if key == "output" and key not in node:
+        return node
     content = node.get(key) or ""
     if isinstance(content, list):
         return node | {key: [*content, {"type": text_type, "text": note}]}

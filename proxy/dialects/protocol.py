@@ -15,6 +15,7 @@ class Text:
     fragment: str
     reasoning: bool = False
     choice: int = 0
+    item: Json | None = None  # see `Turn.reasoning_item`
 
 
 @dataclass(slots=True)
@@ -26,6 +27,7 @@ class CallPart:
     arguments: str = ""
     id: str = ""
     choice: int = 0
+    item: Json | None = None  # see `Step.item`
 
 
 @dataclass(slots=True)
@@ -68,11 +70,11 @@ class Framing(Protocol):
     def parse(self, raw: bytes) -> Json: ...
 
 
-class Reply(ABC):
+class Codec(ABC):
     """Reads the model's reply frame by frame, and writes the client's.
 
-    Frames go out untouched until `editing` is set. From then on `write` leaves out dropped calls, renumbers the
-    rest and keeps back the ending, which `close` supplies. One client reply may span several of the model's.
+    `write` gives a frame back untouched, or with `edit` leaves out dropped calls, renumbers the rest and keeps back
+    the ending, which `close` supplies. One reply to the client may span several of the model's.
     """
 
     content_type: ClassVar[str] = "application/json"
@@ -81,10 +83,10 @@ class Reply(ABC):
 
     def __init__(self, request: Json) -> None:
         self.request = request
-        self.editing = False
         self.splices = True  # whether a further reply of the model's can go into this one
         self.id = ""  # by which a later request may name this reply
-        self.tokens = 0  # in and out, as the server last counted them
+        # Harnesses take a reply's usage for the size of their context, so that of several asks is never added up.
+        self.usage: Json = {}
 
     @abstractmethod
     def begin(self) -> Framing:
@@ -95,15 +97,18 @@ class Reply(ABC):
         """May raise on what it cannot read."""
 
     @abstractmethod
-    def write(self, frame: Frame, dropped: Container[int]) -> bytes: ...
+    def write(self, frame: Frame, dropped: Container[int], *, edit: bool) -> bytes: ...
 
     @abstractmethod
     def say(self, paragraph: str, choice: int = 0) -> bytes:
         """Add a paragraph of our own."""
 
     @abstractmethod
-    def close(self) -> bytes:
-        """End an edited reply: as a tool turn if a call went out, else as an ordinary end of turn."""
+    def close(self, extra: Json) -> bytes:
+        """End an edited reply: as a tool turn if a call went out, else as an ordinary end of turn.
+
+        `extra` holds fields of ours for the top level.
+        """
 
     def rewrite(self, change: Callable[[str], str]) -> None:  # noqa: B027
         """Change the text and reasoning that have not gone out yet. In a stream there is none."""
@@ -116,8 +121,8 @@ class Reply(ABC):
         """An event that changes nothing. A loud one may add white space to the reasoning."""
         return b""
 
-    def fail(self, status: int, code: str, message: str) -> bytes:
-        """The API's in-stream error."""
+    def fail(self, error: Json) -> bytes:
+        """The API's in-stream error, from the body that an HTTP error would have."""
         return b""
 
 
@@ -128,9 +133,10 @@ class Edits:
     drop: set[Place] = field(default_factory=set)
     notes: dict[Place, str] = field(default_factory=dict)  # each goes at the end of a result or a user message
     rewrite: dict[int, Callable[[str], str]] = field(default_factory=dict)  # a message's text and reasoning
+    join: list[range] = field(default_factory=list)  # items that were one reply, and should be one message again
 
     def __bool__(self) -> bool:
-        return bool(self.drop or self.notes or self.rewrite)
+        return bool(self.drop or self.notes or self.rewrite or self.join)
 
 
 @dataclass(frozen=True)
@@ -140,15 +146,26 @@ class Dialect:
     read: Callable[[Json], Conversation]  # may raise on what it cannot read
     edit: Callable[[Json, Edits], Json]
     follow_up: Callable[[Json, Turn, str], Json]  # the request again, with a refused turn and a note as its answer
-    wants_json: Callable[[Json], bool]
+    without_calls: Callable[[Json], Json]  # the request again, for words only. Its tools stay, as the cache holds them.
+    wants_json: Callable[[Json], bool]  # or any other form that a refusal does not have
     error: Callable[[int, str, str], Json]  # an HTTP error's body, from a status, a code and a message
-    stream: type[Reply]
-    whole: type[Reply]
+    stream: type[Codec]
+    whole: type[Codec]
     streams_by_default: bool = False
     # Only where a request may name the previous reply in place of the history: answers calls in that reply, by id.
     answer_stored: Callable[[Json, Sequence[str], str], Json] | None = None
 
-    def reply(self, request: Json) -> Reply:
-        """A reply of the kind that the request asks for."""
+    def is_stream(self, headers: dict[bytes, bytes], asked_for: bool) -> bool | None:
+        """Whether an answer with these headers is streamed, or None if it cannot be read."""
+        kind = headers.get(b"content-type", b"").lower()
+        if b"html" in kind or headers.get(b"content-encoding", b"identity").lower() != b"identity":
+            return None
+        if b"event-stream" in kind:
+            return "event-stream" in self.stream.content_type or None
+        is_whole = b"application/json" in kind and b"content-length" in headers and not self.streams_by_default
+        return asked_for and not is_whole
+
+    def codec(self, request: Json) -> Codec:
+        """For a reply of the kind that the request asks for."""
         stream = request.get("stream")
         return (self.stream if (self.streams_by_default if stream is None else stream) else self.whole)(request)

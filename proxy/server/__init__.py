@@ -1,7 +1,9 @@
-"""Moves the bytes.
+"""Moves the bytes, and is the only place where the other packages are wired up.
 
-`app` sends each request to our own routes or to `relay`, which passes it through, or hands it to `inspection` if the
-route is guarded. There `exchange` decides how the reply ends, and each `attempt` asks the model once and takes its
-reply through the gate to the `outlet`. `client` and `upstream` are the two sockets, `services` is what requests
-share, `reload` keeps their settings current, and `serve` runs it all under uvicorn.
+app, hosts       send a request to our own routes or to the relay, unless its `Host` is a stranger's
+relay            reads it, and has `inspection` make a guarded reply of it if it can
+exchange         carries events to that reply, and its commands to `client`, `route` and `recorder`
+route, upstream  the model server's side
+services         what all requests share; `reload` keeps the settings current
+serve, workers   run it all under uvicorn; `embedded` does so inside another program
 """

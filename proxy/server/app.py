@@ -4,11 +4,16 @@ import asyncio
 import contextlib
 import re
 
+import orjson
+
+from proxy import dialects
 from proxy.admin import app as admin
+from proxy.breaker.passthrough import JSON_HEADERS
 from proxy.config.loading import Source
 from proxy.config.settings import Settings
-from proxy.server import reload
-from proxy.server.client import Receive, Scope, Send
+from proxy.conversation.text import one_line
+from proxy.server import hosts, reload
+from proxy.server.client import Client, Receive, Scope, Send
 from proxy.server.relay import relay
 from proxy.server.services import Services
 
@@ -23,11 +28,17 @@ class App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await self._live(receive, send)
-        elif own := _OWN.fullmatch(scope["path"]):
-            await self._own({**scope, "path": own[1]}, receive, send)
-        else:
-            await relay(self.services, scope, receive, send)
+            return await self._live(receive, send)
+        client = Client(scope, receive, send)
+        if hosts.is_refused(client, self.services.settings):
+            host = one_line(client.header("host"), 100)
+            message = f"loopbreak does not answer to the name {host!r}. To admit it, add it to allowed_hosts."
+            return await _forbid(client, scope, "unknown_host", message)
+        if client.header("service-worker"):  # it would see the dashboard's requests, and so its token
+            return await _forbid(client, scope, "service_worker", "loopbreak lets no service worker be installed.")
+        if own := _OWN.fullmatch(scope["path"]):
+            return await self._own({**scope, "path": own[1]}, receive, send)
+        return await relay(self.services, scope, client)
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()
@@ -40,3 +51,8 @@ class App:
             await receive()
         await self.services.close()
         await send({"type": "lifespan.shutdown.complete"})
+
+
+async def _forbid(client: Client, scope: Scope, code: str, message: str) -> None:
+    dialect = dialects.for_path(scope["path"]) or dialects.CHAT
+    await client.answer(403, JSON_HEADERS, orjson.dumps(dialect.error(403, code, message)))

@@ -4,20 +4,18 @@ import asyncio
 from collections.abc import Callable
 from typing import TypeVar
 
-import orjson
-
-from proxy.breaker import healing, wording
+from proxy.breaker.reply import Reply
+from proxy.breaker.request import Request
 from proxy.config import harnesses
-from proxy.conversation import Conversation
+from proxy.conversation import Conversation, jsontext
 from proxy.conversation.text import digest, one_line
 from proxy.detect import prompts
 from proxy.dialects.protocol import Json
 from proxy.memory.landmarks import Caller, Landmarks
 from proxy.memory.recall import recall
 from proxy.memory.visit import Visit
-from proxy.server.case import Case
 from proxy.server.client import Client
-from proxy.server.exchange import Exchange
+from proxy.server.recorder import Recorder
 from proxy.server.route import Route
 
 # Work on a larger body goes to a thread, which lets other clients' streams run in between.
@@ -25,16 +23,15 @@ _LARGE = 1 << 20
 T = TypeVar("T")
 
 
-async def inspect(route: Route, raw: bytes) -> None:
+async def inspect(route: Route, raw: bytes) -> tuple[Reply, Recorder] | None:
     cause = "history"
     try:
         body, conversation = await _run(lambda: _read(route, raw), raw)
         cause = "rule"
-        exchange = await _prepare(route, raw, body, conversation)
+        return await _prepare(route, raw, body, conversation)
     except Exception as error:
         route.services.reporter.failed_open(cause, error)
-        exchange = None
-    await (exchange.run() if exchange else route.relay(raw))
+        return None
 
 
 async def _run(work: Callable[[], T], raw: bytes) -> T:
@@ -42,11 +39,11 @@ async def _run(work: Callable[[], T], raw: bytes) -> T:
 
 
 def _read(route: Route, raw: bytes) -> tuple[Json, Conversation]:
-    body = orjson.loads(raw)
+    body = jsontext.loads(raw)
     return body, route.dialect.read(body)
 
 
-async def _prepare(route: Route, raw: bytes, body: Json, conversation: Conversation) -> Exchange | None:
+async def _prepare(route: Route, raw: bytes, body: Json, conversation: Conversation) -> tuple[Reply, Recorder] | None:
     caller, store = _caller(route, body), route.services.store
     policy, glob = route.settings.policy_for(caller.model, route.profile)
     source = f'models "{glob}"' if glob else "policy"
@@ -60,15 +57,12 @@ async def _prepare(route: Route, raw: bytes, body: Json, conversation: Conversat
     marks = Landmarks(caller, body, conversation, policy)
     recalled = await recall(store, marks, body.get("previous_response_id"), aside=aside)
 
-    def prepare() -> Exchange:
+    def prepare() -> tuple[Reply, Recorder]:
         visit = Visit(store, marks, recalled, aside=aside)
-        case = Case(route, visit, body)
-        edits = healing.edits(visit.breaker.state, visit.card.recoveries) if case.acts else None
-        asked = route.dialect.edit(body, edits) if edits else body
-        # A strict server refuses to go on from a call that has no result.
-        if visit.withheld and route.dialect.answer_stored:
-            asked = route.dialect.answer_stored(asked, visit.withheld, wording.NOT_RUN)
-        return Exchange(case, raw if asked is body else orjson.dumps(asked))
+        loud = route.client.header("user-agent").startswith(harnesses.NEEDS_LOUD_HEARTBEAT)
+        limits, recoveries = route.settings.limits, tuple(visit.card.recoveries)
+        request = Request(route.dialect, body, visit.breaker, limits, recoveries, visit.withheld, aside, loud)
+        return Reply(request), Recorder(route, visit, body)
 
     return await _run(prepare, raw)
 

@@ -4,9 +4,12 @@ import asyncio
 from urllib.parse import unquote
 
 from proxy import dialects
+from proxy.breaker.events import StopOrdered
+from proxy.breaker.passthrough import Passthrough
 from proxy.config.settings import MB
 from proxy.conversation.text import one_line
-from proxy.server.client import Client, Gone, Receive, Scope, Send
+from proxy.server.client import Client, Gone, Scope
+from proxy.server.exchange import Exchange
 from proxy.server.inspection import inspect
 from proxy.server.route import Route
 from proxy.server.services import Services
@@ -14,9 +17,8 @@ from proxy.server.services import Services
 _PROFILE = b"/_profile/"
 
 
-async def relay(services: Services, scope: Scope, receive: Receive, send: Send) -> None:
-    client, settings = Client(scope, receive, send), services.settings
-    path, profile = scope["raw_path"], None
+async def relay(services: Services, scope: Scope, client: Client) -> None:
+    settings, path, profile = services.settings, scope["raw_path"], None
     if path.startswith(_PROFILE):
         name, _, rest = path.removeprefix(_PROFILE).partition(b"/")
         path, profile = b"/" + rest, unquote(name)
@@ -34,7 +36,7 @@ async def relay(services: Services, scope: Scope, receive: Receive, send: Send) 
     except Gone:
         pass
     except asyncio.CancelledError:  # by uvicorn, once drain_seconds are over; it would print a traceback for each
-        if not client.started:
+        if not client.status:
             await route.error(503, "shutting_down", "loopbreak is shutting down.")
     return None
 
@@ -42,9 +44,9 @@ async def relay(services: Services, scope: Scope, receive: Receive, send: Send) 
 async def _plain(route: Route) -> None:
     client = route.client
     has_body = client.header("transfer-encoding") or int(client.header("content-length") or 0)
-    body = client.upload() if has_body else await client.body(0) or b""
+    route.body = client.upload() if has_body else await client.body(0) or b""
     async with client.present():
-        await route.relay(body)
+        await Exchange(route).run(Passthrough(route.dialect).handle)
 
 
 async def _inspected(route: Route) -> None:
@@ -52,6 +54,12 @@ async def _inspected(route: Route) -> None:
     if (body := await route.client.body(int(most * MB))) is None:
         message = f"The request is larger than {most:g} MB, loopbreak's limits.request_mb."
         return await route.error(413, "request_too_large", message)
+    route.body = body
     async with route.client.present():
-        await inspect(route, body)
-    return None
+        if not (guarded := await inspect(route, body)):
+            return await Exchange(route).run(Passthrough(route.dialect).handle)
+        reply, recorder = guarded
+        route.guarded = reply.request.acts
+        exchange = Exchange(route, recorder.record)
+        with recorder.in_flight(reply, lambda order: exchange.post(StopOrdered(order))):
+            return await exchange.run(reply.handle)

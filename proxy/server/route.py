@@ -1,25 +1,23 @@
-"""One request's way to its upstream, and the plain relay of whatever comes back."""
+"""One request's way to its upstream: where it goes, with which headers, and what is reported of the answer."""
 
 import logging
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterable
 from dataclasses import dataclass
-from typing import cast
 
-import httpx
+import orjson
 
+from proxy.breaker.events import Ask, Event, Headers, HeadReceived, UpstreamFailed
+from proxy.breaker.passthrough import JSON_HEADERS
 from proxy.config.settings import Settings
 from proxy.dialects.protocol import Dialect
-from proxy.server import upstream
-from proxy.server.client import Client, Headers, end_to_end
+from proxy.server import hosts, upstream
+from proxy.server.client import Client
+from proxy.server.headers import end_to_end
 from proxy.server.services import Services
 
-# Sees each chunk before the client does, and whether it is the last.
-Tap = Callable[[bytes, bool], Awaitable[None]]
 _KEYED = (b"authorization", b"x-api-key", b"api-key")
-
-
-def chunks(response: httpx.Response) -> AsyncIterable[bytes]:
-    return cast(AsyncIterator[bytes], response.stream)
+# Any other header of the client's may hold a key, so it never goes to another host.
+_HARMLESS = (b"accept", b"accept-encoding", b"anthropic-beta", b"anthropic-version", b"content-type", b"user-agent")
 
 
 @dataclass
@@ -31,70 +29,52 @@ class Route:
     target: bytes  # path and query, as the client wrote them
     dialect: Dialect  # whose shape errors take
     inspected: bool
+    body: bytes | AsyncIterable[bytes] = b""
+    guarded: bool = False  # whether the reply may be cut
 
-    async def ask(self, body: bytes | AsyncIterable[bytes]) -> httpx.Response:
-        url = self.settings.upstream_for(self.profile)
-        try:
-            response = await self.services.upstream.ask(url, self.client.method, self.target, self._headers(), body)
-        except upstream.FAILURES:
-            self._count("unreachable")
-            raise
-        if response.status_code >= 500:
-            self._count("status")
-        elif response.status_code == 404 and self.inspected:
-            self.services.reporter.once(upstream.not_found(url, self.target), logging.WARNING)
-        return response
+    def ask(self, ask: Ask) -> upstream.Answer:
+        url, target = self.settings.upstream_for(self.profile), self.target
+        headers = self._headers(url)
+        if fallback := ask.fallback:
+            if upstream.root(other := fallback.upstream or url).origin() != upstream.root(url).origin():
+                headers, target = [header for header in headers if header[0] in _HARMLESS], target.partition(b"?")[0]
+            if key := fallback.api_key:
+                headers = [header for header in headers if header[0] not in _KEYED] + self._key_headers(key)
+            url = other
+        body = self.body if ask.body is None else ask.body
+        request = self.services.upstream.request(url, self.client.method, target, headers, body)
+        return upstream.Answer(url, request, lambda event, began: self._report(url, event, began=began))
 
-    def _headers(self) -> Headers:
+    def _key_headers(self, key: str) -> Headers:
+        bearer = [(b"authorization", f"Bearer {key}".encode())]
+        return [*bearer, (b"x-api-key", key.encode())] if self.dialect.name == "messages" else bearer
+
+    def _headers(self, url: str) -> Headers:
         # We have answered an `Expect` ourselves.
-        if self.inspected:
-            headers = end_to_end(self.client.headers, b"host", b"expect", b"content-length", b"accept-encoding")
-            headers.append((b"accept-encoding", b"identity"))
-        else:
-            headers = end_to_end(self.client.headers, b"host", b"expect")
+        unwanted = [b"host", b"expect"] + [b"content-length", b"accept-encoding"] * self.inspected
+        if self.guarded:  # with this, llama-server would ignore our hanging up, and replay the reply unjudged
+            unwanted.append(b"x-conversation-id")
+        headers = end_to_end(self.client.headers, *unwanted) + [(b"accept-encoding", b"identity")] * self.inspected
+        if hosts.is_own_page(self.client, self.settings):
+            origin = str(upstream.root(url).origin()).encode()
+            headers = [(name, origin if name == b"origin" else value) for name, value in headers]
         if token := self.settings.admin_token:
             ours = [token.encode()]
             headers = [(name, value) for name, value in headers if name not in _KEYED or value.split()[-1:] != ours]
         return headers
 
-    async def relay(self, body: bytes | AsyncIterable[bytes]) -> None:
-        try:
-            response = await self.ask(body)
-        except upstream.FAILURES as error:
-            await self.unreachable(error)
-        else:
-            await self.pass_on(response)
-
-    async def pass_on(self, response: httpx.Response, tap: Tap | None = None) -> None:
-        # uvicorn would insist on a body of the stated length, though these have none.
-        unwanted = [b"content-length"] if response.status_code in (204, 304) else []
-        try:
-            await self.client.start(response.status_code, end_to_end(response.headers.raw, *unwanted))
-            # A client that knows the length does not wait for the end of the upstream's reply.
-            left = int(response.headers.get("content-length", -1))
-            async for chunk in chunks(response):
-                left -= len(chunk)
-                if tap:
-                    await tap(chunk, left == 0)
-                await self.client.write(chunk)
-            if tap and left:
-                await tap(b"", True)
-            await self.client.end()
-        except upstream.FAILURES:
-            self._count("broken")
-        finally:
-            await response.aclose()
-
-    def _count(self, failure: str) -> None:
+    def _report(self, url: str, event: Event, *, began: bool) -> None:
+        errors, reporter = self.services.metrics.upstream_errors, self.services.reporter
+        if isinstance(event, HeadReceived):
+            if event.status >= 500:
+                errors.labels("status").inc()
+            elif event.status == 404 and self.inspected:
+                reporter.once(upstream.not_found(url, self.target), logging.WARNING)
         # An upload that the client broke off also ends as a failure of the request.
-        if not self.client.gone:
-            self.services.metrics.upstream_errors.labels(failure).inc()
-
-    async def unreachable(self, error: BaseException) -> None:
-        if not self.client.gone:
-            message = upstream.unreachable(self.settings.upstream_for(self.profile), error)
-            self.services.reporter.once(message, logging.ERROR)
-            await self.error(502, "upstream_unreachable", message)
+        elif isinstance(event, UpstreamFailed) and not self.client.gone:
+            errors.labels("broken" if began else "unreachable").inc()
+            if not began:
+                reporter.once(event.message, logging.ERROR)
 
     async def error(self, status: int, code: str, message: str) -> None:
-        await self.client.error(status, self.dialect.error(status, code, message))
+        await self.client.answer(status, JSON_HEADERS, orjson.dumps(self.dialect.error(status, code, message)))

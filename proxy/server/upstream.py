@@ -1,44 +1,36 @@
-"""The model server's side: httpx, on aiohttp's connections."""
+"""The model server's side, on aiohttp: httpx's pool fails at a thousand streams."""
 
-import base64
+import asyncio
 import os
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Callable, Coroutine
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, cast
 
 import aiohttp
-import httpx
-from httpx_aiohttp import AiohttpTransport
 from multidict import CIMultiDict
+from yarl import URL
 
-from proxy.server.client import Headers
+from proxy.breaker.events import DataReceived, Event, Headers, HeadReceived, UpstreamEnded, UpstreamFailed
+from proxy.server.headers import end_to_end
 
-# The transport maps only some of aiohttp's errors to httpx's.
-FAILURES = (httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
-# A queued request gets no byte for as long as the slot is taken, so only connecting has a time limit.
-_TIMEOUT = {"timeout": {"connect": 10}}
+_FAILURES = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 _LOOPBACK = ("127.0.0.1", "localhost", "::1", "0.0.0.0")
 
 
 @lru_cache(maxsize=64)
-def root(upstream: str) -> httpx.URL:
+def root(upstream: str) -> URL:
     """Clients send `/v1` themselves."""
-    return httpx.URL(upstream.rstrip("/").removesuffix("/v1"))
+    return URL(upstream.rstrip("/").removesuffix("/v1"))
 
 
+@lru_cache(maxsize=64)
 def shown(upstream: str) -> str:
-    return str(root(upstream).copy_with(userinfo=b""))
-
-
-def marks_its_end(response: httpx.Response) -> bool:
-    """Otherwise a body ends when the connection does, and a server's death looks the same."""
-    return "content-length" in response.headers or "transfer-encoding" in response.headers
+    return str(root(upstream).with_user(None)).rstrip("/")
 
 
 def _why(error: BaseException) -> str:
     """In our own words where the error's could quote the URL or a header, which can hold a key."""
-    cause = error.__cause__ if isinstance(error, httpx.HTTPError) and error.__cause__ else error
+    cause = error.__cause__ if isinstance(error, _NotToBeRetried) else error
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         return str(cause.certificate_error)
     if isinstance(cause, aiohttp.ClientSSLError | aiohttp.ClientConnectorDNSError):
@@ -54,8 +46,8 @@ def _why(error: BaseException) -> str:
     return "its answer is not HTTP"
 
 
-def unreachable(upstream: str, error: BaseException) -> str:
-    message = f"loopbreak got no answer from the upstream at {shown(upstream)}: {_why(error)}."
+def unreachable(upstream: str, why: str) -> str:
+    message = f"loopbreak got no answer from the upstream at {shown(upstream)}: {why}."
     if root(upstream).host in _LOOPBACK and _in_container():
         port = root(upstream).port or 80
         message += (
@@ -68,20 +60,12 @@ def unreachable(upstream: str, error: BaseException) -> str:
 
 def not_found(upstream: str, target: bytes) -> str:
     """A bare 404 does not show where the two URLs were joined. The query may hold a key."""
-    asked = _address(upstream)[0] + _text(target).partition("?")[0]
+    asked = shown(upstream) + _text(target).partition("?")[0]
     return f"The upstream answers 404 for {asked}. If that path is wrong, check `upstream` and the client's base URL."
 
 
 def _in_container() -> bool:
     return "container" in os.environ or Path("/.dockerenv").exists()
-
-
-@lru_cache(maxsize=64)
-def _address(upstream: str) -> tuple[str, Headers]:
-    """The URL that targets are added to, and the header for any credentials that it had."""
-    url = root(upstream)
-    basic = b"Basic " + base64.b64encode(f"{url.username}:{url.password}".encode())
-    return shown(upstream).rstrip("/"), [(b"authorization", basic)] if url.userinfo else []
 
 
 def _text(raw: bytes) -> str:
@@ -92,17 +76,16 @@ def _text(raw: bytes) -> str:
         return raw.decode("latin-1")
 
 
-class _Verbatim(httpx.Request):
-    """httpx's own URL would resolve dot segments and quote again, and its headers would join repeated ones."""
+class _NotToBeRetried(aiohttp.ClientError):
+    pass
 
-    def __init__(self, method: str, url: str, headers: Headers, body: bytes | AsyncIterable[bytes]) -> None:
-        self.method, self.extensions = method, _TIMEOUT
-        self.url = cast(httpx.URL, url)
-        self.headers = cast(httpx.Headers, CIMultiDict([(_text(name), _text(value)) for name, value in headers]))
-        if isinstance(body, bytes):
-            self._content = body
-        else:
-            self.stream = cast(httpx.AsyncByteStream, body)
+
+async def _only_once(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """aiohttp would send a PUT or DELETE again, perhaps without its body, when the upstream closes without a word."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise _NotToBeRetried from error
 
 
 class _Response(aiohttp.ClientResponse):
@@ -112,46 +95,98 @@ class _Response(aiohttp.ClientResponse):
             if not 200 <= self.status <= 599:
                 raise aiohttp.ClientResponseError(self.request_info, ())
         except BaseException:
-            self._drop_unsent()
+            self.abort()
             raise
-        self.reason = None  # which the transport fails on if it is not UTF-8, and uvicorn replaces anyway
         return self
 
-    def release(self) -> Any:
-        self._drop_unsent()
-        return super().release()
-
-    def _drop_unsent(self) -> None:
+    def abort(self) -> None:
         """A plain close waits for the request to be written, which is for ever if the upstream does not read."""
         if self.connection and (transport := self.connection.transport) and transport.get_write_buffer_size():
             transport.abort()
+        self.close()
 
 
 class Upstream:
     def __init__(self) -> None:
-        session = aiohttp.ClientSession(
+        self._session = aiohttp.ClientSession(
             # llama-server closes a connection after a stream though it offers keep-alive, so none is used twice.
             connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            # A queued request gets no byte for as long as the slot is taken, so only connecting has a time limit.
+            timeout=aiohttp.ClientTimeout(sock_connect=10),
             cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
+            auto_decompress=False,
+            middlewares=[_only_once],
             response_class=_Response,
             read_bufsize=1 << 16,  # so much is read ahead of a slow client
             max_line_size=1 << 16,
             max_field_size=1 << 16,
         )
-        # aiohttp would send a PUT or DELETE again, perhaps without its body, when the upstream closes without a word.
-        session._retry_connection = False
-        # A session that is handed in verifies certificates by its own context. This only saves building a second.
-        self._transport = AiohttpTransport(client=session, verify=False)
 
-    async def ask(
+    async def request(
         self, upstream: str, method: str, target: bytes, headers: Headers, body: bytes | AsyncIterable[bytes]
-    ) -> httpx.Response:
-        """Straight to the transport: httpx's client would add headers, keep cookies and obey HTTP_PROXY."""
-        base, credentials = _address(upstream)
-        if credentials:  # they replace the client's, as SDKs send a key even to a server that wants none
-            headers = [header for header in headers if header[0] != b"authorization"] + credentials
-        url = f"{base}/{_text(target).removeprefix('/')}"
-        return await self._transport.handle_async_request(_Verbatim(method, url, headers, body))
+    ) -> _Response:
+        fields = CIMultiDict([(_text(name), _text(value)) for name, value in headers])
+        url = root(upstream)
+        if url.user or url.password:  # they replace the client's, as SDKs send a key even to a server that wants none
+            fields["authorization"] = aiohttp.encode_basic_auth(url.user or "", url.password or "")
+        # Otherwise dot segments would be resolved, and the rest quoted again.
+        url = URL(f"{shown(upstream)}/{_text(target).removeprefix('/')}", encoded=True)
+        response = await self._session.request(method, url, headers=fields, data=body or None, allow_redirects=False)
+        assert isinstance(response, _Response)
+        return response
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        await self._session.close()
+
+
+class Answer:
+    """The upstream's answer to one ask, as events. `report` sees its head or its failure, and whether it had begun."""
+
+    def __init__(
+        self, upstream: str, request: Coroutine[None, None, _Response], report: Callable[[Event, bool], None]
+    ) -> None:
+        self._upstream, self._report = upstream, report
+        self._head = asyncio.create_task(request)
+        self._response: _Response | None = None
+        self._reader = asyncio.current_task()
+        self._waiting = False
+
+    async def next_event(self) -> Event | None:
+        """None if `wake` came first. Nothing is lost then."""
+        self._waiting = True
+        try:
+            if (response := self._response) is None:
+                return self._begin(await asyncio.shield(self._head))
+            data = await response.content.readany()
+            if not response.content.at_eof():
+                return DataReceived(data)
+            return UpstreamEnded(data, "content-length" in response.headers or "transfer-encoding" in response.headers)
+        except _FAILURES as error:
+            failed = UpstreamFailed(unreachable(self._upstream, _why(error)))
+            self._report(failed, self._response is not None)
+            return failed
+        except asyncio.CancelledError:
+            if self._waiting or not self._reader or self._reader.uncancel():
+                raise
+            return None
+        finally:
+            self._waiting = False
+
+    def wake(self) -> None:
+        """A queue between two tasks would be plainer, but costs a switch of tasks for each event of a stream."""
+        if self._waiting and self._reader:
+            self._waiting = False
+            self._reader.cancel()
+
+    def close(self) -> None:
+        if not self._head.cancel() and not self._head.cancelled() and not self._head.exception():
+            self._head.result().abort()
+
+    def _begin(self, response: _Response) -> HeadReceived:
+        self._response = response
+        # uvicorn would insist on a body of the stated length, though these have none.
+        unwanted = [b"content-length"] if response.status in (204, 304) else []
+        head = HeadReceived(response.status, end_to_end(response.raw_headers, *unwanted))
+        self._report(head, True)
+        return head

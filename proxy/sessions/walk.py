@@ -4,13 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from proxy.breaker.breaker import Breaker
-from proxy.breaker.referee import Referee
+from proxy.breaker.choice import judge_turn
 from proxy.breaker.state import State
 from proxy.config.policy import Policy
 from proxy.conversation import Conversation, Turn
 from proxy.conversation.notes import refusal_in
 from proxy.detect import prompts
-from proxy.dialects.protocol import CallPart, Text
 
 
 @dataclass
@@ -35,10 +34,5 @@ def first_stop(conversation: Conversation, policy: Policy, tick: Callable[[], No
 def _judge(breaker: Breaker, turn: Turn) -> Stop | None:
     if refusal := refusal_in(turn):
         return Stop(turn, refusal[0], refusal[1].partition("): ")[2], recorded=True)
-    referee = Referee(breaker, set(), set())
-    referee.hear_text(Text(turn.reasoning, reasoning=True))
-    referee.hear_text(Text(turn.text))
-    for number, step in enumerate(turn.steps):
-        referee.hear_call(CallPart(number, step.call.name, step.call.arguments, step.call.id))
-    referee.finish()
-    return Stop(turn, referee.verdict.rule, referee.verdict.reason) if referee.verdict else None
+    verdict = judge_turn(breaker, turn)
+    return Stop(turn, verdict.rule, verdict.reason) if verdict else None

@@ -82,7 +82,6 @@ def test_a_text_that_led_to_progress_is_not_learned():
     "words",
     [
         "> loopbreak allow",
-        '"loopbreak allow"',
         "What does loopbreak allow do?",
         "<goal_continuation>\nloopbreak allow",
         "<system-reminder>loopbreak allow</system-reminder>",

@@ -8,6 +8,7 @@ import re
 from proxy import dialects
 from proxy.breaker import healing
 from proxy.breaker.breaker import Breaker
+from proxy.breaker.gate import GateState
 from proxy.cli.demo.wire import WIRES, Reply
 from proxy.conversation import Call, Step, Turn
 from proxy.dialects.framing import event_data
@@ -71,20 +72,22 @@ def streams(data):
     else:
         sent = json.dumps(spoil(data, copy.deepcopy(pick(data, WHOLES[api])))).encode()
     troubles, step = [], pick(data, [1 << 20, 7, 100])
-    gate = gate_for(api, request(api, pick(data, [5, 0]), stream=stream), troubles)
-    reply, got = gate.reply, b""
-    for at in itertools.takewhile(lambda _: not gate.cut, range(0, len(sent), step)):
+    body = request(api, pick(data, [5, 0]), stream=stream)
+    reply = dialects.BY_NAME[api].codec(body)
+    gate = gate_for(api, body, troubles, codec=reply)
+    got = b""
+    for at in itertools.takewhile(lambda _: gate.reading or gate.state is GateState.UNREAD, range(0, len(sent), step)):
         got += gate.feed(sent[at : at + step])
         if gate.holding:
             reply.heartbeat(False)
     got += gate.end()
-    assert "rule" not in troubles, "a piece that the referee cannot take"
-    if not reply.editing:
-        assert sent.startswith(got) if gate.broken else got == sent
-    elif gate.broken:
-        reply.fail(502, "upstream_broken", gate.broken)
-    elif not gate.failed:
-        ending = reply.pause() + reply.say("[loopbreak] Stopped") + reply.close()
+    assert "rule" not in troubles, "a piece that the rules cannot take"
+    if gate.state in (GateState.PASSING, GateState.UNREAD):
+        assert got == sent
+    elif gate.state is GateState.BROKEN:
+        reply.fail(dialects.BY_NAME[api].error(502, "upstream_broken", gate.problem))
+    elif gate.state is not GateState.FAILED:
+        ending = reply.pause() + reply.say("[loopbreak] Stopped") + reply.close({})
         for line in ending.splitlines():
             if (payload := event_data(line) if stream and api != "ollama" else line) not in (b"", b"[DONE]"):
                 json.loads(payload)

@@ -5,7 +5,7 @@ from proxy.breaker.breaker import Breaker
 from proxy.breaker.gate import Gate
 from proxy.breaker.state import State
 from proxy.config.policy import Policy
-from proxy.config.settings import MB, Limits
+from proxy.config.settings import Limits
 
 
 def state_of(api, body, **policy):
@@ -15,11 +15,10 @@ def state_of(api, body, **policy):
     return state
 
 
-def gate_for(api, body, troubles, limits=None, **policy):
+def gate_for(api, body, troubles, limits=None, codec=None, **policy):
     """The causes of whatever passes unjudged are added to `troubles`."""
-    limits = limits or Limits()
-    guard, reply = Breaker(state_of(api, body, **policy)), dialects.BY_NAME[api].reply(body)
-    return Gate(guard, reply, int(limits.event_mb * MB), int(limits.held_mb * MB), troubles.append)
+    breaker, codec = Breaker(state_of(api, body, **policy)), codec or dialects.BY_NAME[api].codec(body)
+    return Gate(breaker, codec, limits or Limits(), lambda fault: troubles.append(fault.cause))
 
 
 def through(gate, chunks):

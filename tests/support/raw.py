@@ -119,7 +119,7 @@ class Calling(Peer):
         self.parser.send(h11.Request(method=method, target="/", headers=[("host", "proxy")]))
         self.parser.send(h11.EndOfMessage())
         headers += b"content-length: %d\r\n" % len(body) if length and body else b""
-        await self.write(b"%s %s HTTP/1.1\r\nhost: proxy\r\n%s\r\n%s" % (method, target, headers, body))
+        await self.write(b"%s %s HTTP/1.1\r\nhost: localhost\r\n%s\r\n%s" % (method, target, headers, body))
 
     async def until(self, enough):
         """Read the answer's body until `enough` holds of it."""

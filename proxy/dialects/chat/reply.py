@@ -7,14 +7,12 @@ from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from itertools import compress
 
-import orjson
-
-from proxy.conversation import Turn
+from proxy.conversation import Turn, jsontext
 from proxy.dialects import history
 from proxy.dialects.chat import request as chat
 from proxy.dialects.framing import Events, data_event, event_data
-from proxy.dialects.protocol import CallPart, Closed, Failed, Finished, Frame, Framing, Json, Piece, Reply, Text
-from proxy.dialects.whole import Whole, add_usage, count_tokens, paragraphs
+from proxy.dialects.protocol import CallPart, Closed, Codec, Failed, Finished, Frame, Framing, Json, Piece, Text
+from proxy.dialects.whole import Whole, paragraphs
 
 _ENVELOPE = ("id", "object", "created", "model", "system_fingerprint")
 _NO_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
@@ -47,7 +45,7 @@ class _Choice:
     ended: bool = False  # whether the last that it had was a finish reason
 
 
-class ChatStream(Reply):
+class ChatStream(Codec):
     content_type = "text/event-stream"
     streamed = steady = True
 
@@ -55,14 +53,11 @@ class ChatStream(Reply):
         super().__init__(request)
         self._first: Json | None = None
         self._choices: dict[int, _Choice] = defaultdict(_Choice)
-        self._usage: Json | None = None
-        self._spent: Json | None = None  # by earlier replies of the model's
         self._tail: Json = {}
 
     def begin(self) -> Framing:
         self._calls: list[tuple[str, str]] = []  # each call's id and name
         self._open: dict[tuple[int, int | None], int] = {}  # the call that a choice and an index stand for now
-        self._spent, self._usage = add_usage(self._spent, self._usage), None
         for choice in self._choices.values():
             choice.gap, choice.finish = choice.text, None
         return Events()
@@ -73,17 +68,17 @@ class ChatStream(Reply):
             return Frame(raw, {}, [Closed()])
         if not payload:
             return Frame(raw)
-        data = orjson.loads(payload)
+        data = jsontext.loads(payload)
         if data.get("error"):
             return Frame(raw, None, [Failed()])
-        if usage := data.get("usage"):
-            self._usage, self.tokens = usage, count_tokens(usage)
+        if isinstance(usage := data.get("usage"), dict) and usage:
+            self.usage = usage
         pieces: list[Piece] = []
         for choice in data.get("choices") or ():
             self._first = self._first or data
             index, delta = int(choice.get("index") or 0), choice.get("delta") or {}
             if reasoning := chat.reasoning_of(delta):
-                pieces.append(Text(reasoning, True, index))
+                pieces.append(Text(reasoning, True, index, chat.reasoning_item(delta)))
             if text := delta.get("content"):
                 pieces.append(Text(history.text_of(text), False, index))
             for call in _call_deltas(delta):
@@ -110,10 +105,10 @@ class ChatStream(Reply):
         self._calls[number] = (id or call.id, name + more_name)
         return CallPart(number, more_name, call.arguments, "" if id else call.id, choice)
 
-    def write(self, frame: Frame, dropped: Container[int]) -> bytes:
+    def write(self, frame: Frame, dropped: Container[int], *, edit: bool) -> bytes:
         if frame.data is None:
             return frame.raw
-        if self.editing:
+        if edit:
             return self._edit(frame.data, (p.number for p in frame.pieces if type(p) is CallPart), dropped)
         for piece in frame.pieces:
             if type(piece) is Text:
@@ -180,32 +175,31 @@ class ChatStream(Reply):
             sent.finish = None
         return data_event(self._chunk(choice, self._with_role(sent, {"content": text})))
 
-    def close(self) -> bytes:
+    def close(self, extra: Json) -> bytes:
         chunks = []
         for index, sent in self._choices.items():
             if not sent.ended:
                 usual = "tool_calls" if sent.calls else "stop"
                 finish = sent.finish if sent.finish not in (None, "tool_calls") else usual
                 chunks.append(self._chunk(index, self._with_role(sent, {}), finish))
-        usage, options = add_usage(self._spent, self._usage), self.request.get("stream_options")
+        usage, options = self.usage, self.request.get("stream_options")
         # A client that did not ask for a chunk without choices may trip over one.
         if "choices" in self._tail or not chunks or (isinstance(options, dict) and options.get("include_usage")):
             chunks.append(self._head() | {"choices": []})
             usage = usage or _NO_USAGE
         chunks[-1] = self._tail | chunks[-1] | ({"usage": usage} if usage else {})
-        return b"".join(map(data_event, chunks)) + b"data: [DONE]\n\n"
+        return b"".join(data_event(chunk | extra) for chunk in chunks) + b"data: [DONE]\n\n"
 
     def heartbeat(self, loud: bool) -> bytes:
         return data_event(self._chunk(0, {"reasoning_content": " "} if loud else {}))
 
-    def fail(self, status: int, code: str, message: str) -> bytes:
-        return data_event(error(status, code, message))
+    def fail(self, error: Json) -> bytes:
+        return data_event(error)
 
 
 class ChatWhole(Whole):
     def turns(self, data: Json) -> list[Turn]:
-        messages = [choice["message"] | {"role": "assistant"} for choice in data["choices"]]
-        return [turn for turn in chat.read({"messages": messages}).events if isinstance(turn, Turn)]
+        return [read_message(choice["message"]) for choice in data["choices"]]
 
     def blank(self) -> Json:
         choice = {"index": 0, "message": {"role": "assistant", "content": ""}, "finish_reason": "stop"}
@@ -215,17 +209,24 @@ class ChatWhole(Whole):
         for choice in data["choices"]:
             choice["message"] = history.rewritten(choice["message"], change)
 
-    def edit(self, data: Json, choice: int, kept: list[bool], before: str, after: str) -> None:
+    def edit(self, data: Json, choice: int, kept: list[bool], after: str) -> None:
         chosen = data["choices"][choice]
-        edit_message(chosen["message"], kept, before, after)
+        edit_message(chosen["message"], kept, after)
         if not any(kept):
             chosen["finish_reason"] = "stop"
         chosen |= {key: None for key in ("logprobs", "token_ids") if key in chosen}
 
 
-def edit_message(message: Json, kept: list[bool], before: str, after: str) -> None:
+def read_message(message: Json) -> Turn:
+    (turn,) = chat.read({"messages": [message | {"role": "assistant"}]}).events
+    assert isinstance(turn, Turn)
+    turn.reasoning_item = chat.reasoning_item(message)
+    return turn
+
+
+def edit_message(message: Json, kept: list[bool], after: str) -> None:
     if calls := list(compress(message.pop("tool_calls", None) or (), kept)):
         message["tool_calls"] = calls
     if not any(kept):
         message.pop("function_call", None)
-    message["content"] = paragraphs(before, history.text_of(message.get("content")), after)
+    message["content"] = paragraphs(history.text_of(message.get("content")), after)

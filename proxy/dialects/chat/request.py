@@ -5,6 +5,11 @@ from proxy.dialects import history
 from proxy.dialects.history import call_of, text_of, written
 from proxy.dialects.protocol import Edits, Json
 
+_REASONING = ("reasoning_content", "reasoning", "thinking")
+# With these, vLLM and llama-server force the answer into a form.
+CONSTRAINTS = ("structured_outputs", "json_schema", "grammar")
+_CHOICES = {"tools": "tool_choice", "functions": "function_call"}
+
 
 def read(body: Json) -> Conversation:
     conversation = Conversation()
@@ -45,6 +50,15 @@ def reasoning_of(message: Json) -> str:
     return reasoning if type(reasoning) is str else ""
 
 
+def reasoning_item(message: Json) -> Json:
+    """Each server reads reasoning back under the key that it wrote."""
+    return {key: "" for key in _REASONING if message.get(key)}
+
+
+def said(turn: Turn) -> Json:
+    return {"role": "assistant", "content": turn.text} | dict.fromkeys(turn.reasoning_item or (), turn.reasoning)
+
+
 def _images(message: Json) -> list[str]:
     return [history.image(image) for image in message.get("images") or ()]
 
@@ -55,15 +69,20 @@ def edit(body: Json, edits: Edits) -> Json:
 
 def follow_up(body: Json, turn: Turn, note: str) -> Json:
     calls = [step.call for step in turn.steps]
-    said: Json = {"role": "assistant", "content": turn.text}
+    message = said(turn)
     if calls:
-        said["tool_calls"] = [
+        message["tool_calls"] = [
             {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": written(history.parsed(c))}}
             for c in calls
         ]
     answers = [{"role": "tool", "tool_call_id": call.id, "content": note} for call in calls]
-    return body | {"messages": [*body["messages"], said, *(answers or [{"role": "user", "content": note}])]}
+    return body | {"messages": [*body["messages"], message, *(answers or [{"role": "user", "content": note}])]}
+
+
+def without_calls(body: Json) -> Json:
+    return body | {choice: "none" for tools, choice in _CHOICES.items() if body.get(tools)}
 
 
 def wants_json(body: Json) -> bool:
-    return (body.get("response_format") or {}).get("type") in ("json_object", "json_schema")
+    kind = (body.get("response_format") or {}).get("type")
+    return kind in ("json_object", "json_schema", "structural_tag") or any(map(body.get, CONSTRAINTS))

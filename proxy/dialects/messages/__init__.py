@@ -10,6 +10,7 @@ MESSAGES = Dialect(
     edit=request.edit,
     follow_up=request.follow_up,
     wants_json=request.wants_json,
+    without_calls=request.without_calls,
     error=reply.error,
     stream=reply.MessagesStream,
     whole=reply.MessagesWhole,

@@ -3,14 +3,12 @@
 import secrets
 from collections.abc import Callable, Container
 
-import orjson
-
-from proxy.conversation import ELSEWHERE, Turn
+from proxy.conversation import ELSEWHERE, Turn, jsontext
 from proxy.dialects import history
 from proxy.dialects.framing import Events, event_data, typed_event
 from proxy.dialects.messages.request import read_turn
-from proxy.dialects.protocol import CallPart, Closed, Failed, Finished, Frame, Framing, Json, Piece, Reply, Text
-from proxy.dialects.whole import Whole, add_usage, count_tokens
+from proxy.dialects.protocol import CallPart, Closed, Codec, Failed, Finished, Frame, Framing, Json, Piece, Text
+from proxy.dialects.whole import Whole
 
 _ERROR_TYPES = {400: "invalid_request_error", 404: "not_found_error", 413: "request_too_large"}
 _EMPTY_DELTAS = {
@@ -29,7 +27,7 @@ def _blank(request: Json) -> Json:
     return head | {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
 
 
-class MessagesStream(Reply):
+class MessagesStream(Codec):
     content_type = "text/event-stream"
     streamed = steady = True
 
@@ -38,20 +36,18 @@ class MessagesStream(Reply):
         self._started = self._text = self._called = self._gap = False
         self._blocks = 0  # how many the client has had
         self._open: dict[int, str] = {}  # the type of each that it has not seen end
-        self._usage: Json = {}
-        self._spent: Json = {}  # by earlier replies of the model's
 
     def begin(self) -> Framing:
         self._calls: dict[int, int] = {}  # each call's number, by the model's block index
         self._indexes: dict[int, int] = {}  # the client's block index, by the model's
         self._ending: Json = {}
-        self._spent, self._usage, self._gap = add_usage(self._spent, self._usage), {}, self._text
+        self._gap = self._text
         return Events()
 
     def read(self, raw: bytes) -> Frame:
         if not (payload := event_data(raw)):
             return Frame(raw)
-        data = orjson.loads(payload)
+        data = jsontext.loads(payload)
         # llama.cpp's error event is a bare object with no Anthropic type.
         if data.get("error") or raw.startswith(b"event: error"):
             return Frame(raw, None, [Failed()])
@@ -66,36 +62,38 @@ class MessagesStream(Reply):
             return [CallPart(self._calls[index], call.name, call.arguments, call.id)]
         if index in self._calls:
             return [CallPart(self._calls[index], arguments=history.written(block.get("partial_json")))]
+        if block.get("signature"):
+            return [Text(block.get("thinking") or "", True, item={"signature": block["signature"]})]
         if kind.startswith("content_block"):
             return [
                 Text(history.text_of(block[key]), key == "thinking") for key in ("thinking", "text") if block.get(key)
             ]
         if usage := (data.get("message") or data).get("usage"):
-            self._usage |= {key: value for key, value in usage.items() if value is not None}
-            self.tokens = count_tokens(self._usage)
+            earlier = {} if kind == "message_start" else self.usage
+            self.usage = earlier | {key: value for key, value in usage.items() if value is not None}
         return [Finished()] if kind == "message_delta" else [Closed()] if kind == "message_stop" else []
 
-    def write(self, frame: Frame, dropped: Container[int]) -> bytes:
+    def write(self, frame: Frame, dropped: Container[int], *, edit: bool) -> bytes:
         data = frame.data
         if data is None or data["type"] == "ping":
             return frame.raw
         if data["type"] == "message_start":
             again, self._started = self._started, True
-            return b"" if again and self.editing else frame.raw
+            return b"" if again and edit else frame.raw
         if data["type"] == "message_delta":
             self._ending = dict(data["delta"])
         if "index" not in data:
-            return b"" if self.editing else frame.raw
+            return b"" if edit else frame.raw
         if self._calls.get(data["index"], -1) in dropped:
             return b""
         if data["index"] not in self._indexes:
             self._indexes[data["index"]] = self._start(str(data["content_block"]["type"]))
-        elif self.editing and data["type"] == "content_block_start":
+        elif edit and data["type"] == "content_block_start":
             return b""  # llama.cpp can start one block twice
         index = self._indexes[data["index"]]
         if data["type"] == "content_block_stop":
             self._open.pop(index, None)
-        if not self.editing:
+        if not edit:
             return frame.raw
         if self._gap and data.get("delta", {}).get("text"):
             data["delta"]["text"], self._gap = "\n\n" + data["delta"]["text"], False
@@ -132,12 +130,12 @@ class MessagesStream(Reply):
             self._ending = {}
         return out + self._settle()
 
-    def close(self) -> bytes:
+    def close(self, extra: Json) -> bytes:
         ending = self._ending
         if ending.get("stop_reason") in (None, "tool_use"):
             ending = {"stop_reason": "tool_use" if self._called else "end_turn", "stop_sequence": None}
-        usage = {"output_tokens": 0} | add_usage(self._spent, self._usage)
-        delta = typed_event({"type": "message_delta", "delta": ending, "usage": usage})
+        usage = {"output_tokens": 0} | self.usage
+        delta = typed_event({"type": "message_delta", "delta": ending, "usage": usage} | extra)
         return self._settle() + delta + typed_event({"type": "message_stop"})
 
     def heartbeat(self, loud: bool) -> bytes:
@@ -148,13 +146,15 @@ class MessagesStream(Reply):
                 return out + typed_event({"type": "content_block_delta", "index": index, "delta": _EMPTY_DELTAS[kind]})
         return out
 
-    def fail(self, status: int, code: str, message: str) -> bytes:
-        return typed_event(error(status, code, message))
+    def fail(self, error: Json) -> bytes:
+        return typed_event(error)
 
 
 class MessagesWhole(Whole):
     def turns(self, data: Json) -> list[Turn]:
-        return [read_turn(data["content"], ELSEWHERE)]
+        turn = read_turn(data["content"], ELSEWHERE)
+        turn.reasoning_item = next((block for block in data["content"] if block["type"] == "thinking"), None)
+        return [turn]
 
     def blank(self) -> Json:
         return _blank(self.request)
@@ -162,11 +162,9 @@ class MessagesWhole(Whole):
     def rewrite_in(self, data: Json, change: Callable[[str], str]) -> None:
         data["content"] = history.rewritten(data["content"], change)
 
-    def edit(self, data: Json, choice: int, kept: list[bool], before: str, after: str) -> None:
+    def edit(self, data: Json, choice: int, kept: list[bool], after: str) -> None:
         keep = iter(kept)
         blocks = [block for block in data["content"] if block["type"] != "tool_use" or next(keep)]
-        if before:
-            blocks.insert(0, {"type": "text", "text": before + "\n\n"})
         if after:
             gap = "\n\n" if any(block["type"] == "text" for block in blocks) else ""
             blocks.append({"type": "text", "text": gap + after})

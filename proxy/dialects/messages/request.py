@@ -50,11 +50,17 @@ def edit(body: Json, edits: Edits) -> Json:
 
 def follow_up(body: Json, turn: Turn, note: str) -> Json:
     calls = [step.call for step in turn.steps]
-    said: list[Json] = [{"type": "text", "text": turn.text}] if turn.text else []
+    thought = {"type": "thinking", "signature": ""} | (turn.reasoning_item or {}) | {"thinking": turn.reasoning}
+    said: list[Json] = [thought] if turn.reasoning else []
+    said += [{"type": "text", "text": turn.text}] if turn.text else []
     said += [{"type": "tool_use", "id": call.id, "name": call.name, "input": history.parsed(call)} for call in calls]
     answers = [{"type": "tool_result", "tool_use_id": call.id, "content": note} for call in calls]
     added = [{"role": "assistant", "content": said}, {"role": "user", "content": answers or note}]
     return body | {"messages": [*body["messages"], *added]}
+
+
+def without_calls(body: Json) -> Json:
+    return body | {"tool_choice": {"type": "none"}} if body.get("tools") else body
 
 
 def wants_json(body: Json) -> bool:

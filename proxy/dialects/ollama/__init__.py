@@ -11,6 +11,7 @@ OLLAMA = Dialect(
     edit=chat.edit,
     follow_up=request.follow_up,
     wants_json=request.wants_json,
+    without_calls=request.without_calls,
     error=reply.error,
     stream=reply.OllamaStream,
     whole=reply.OllamaWhole,

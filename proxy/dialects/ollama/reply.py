@@ -4,15 +4,13 @@ import json
 from collections.abc import Callable, Container
 from datetime import UTC, datetime
 
-import orjson
-
-from proxy.conversation import Turn
+from proxy.conversation import Turn, jsontext
 from proxy.dialects import history
 from proxy.dialects.chat import request as chat
-from proxy.dialects.chat.reply import edit_message
+from proxy.dialects.chat.reply import edit_message, read_message
 from proxy.dialects.framing import Lines
-from proxy.dialects.protocol import CallPart, Failed, Finished, Frame, Framing, Json, Piece, Reply, Text
-from proxy.dialects.whole import Whole, add_usage, count_tokens
+from proxy.dialects.protocol import CallPart, Codec, Failed, Finished, Frame, Framing, Json, Piece, Text
+from proxy.dialects.whole import Whole
 
 
 def error(status: int, code: str, message: str) -> Json:
@@ -40,7 +38,7 @@ def _renumber(calls: list[Json], first: int) -> None:
             call["function"]["index"] = index
 
 
-class OllamaStream(Reply):
+class OllamaStream(Codec):
     content_type = "application/x-ndjson"
     streamed = True
 
@@ -48,7 +46,6 @@ class OllamaStream(Reply):
         super().__init__(request)
         self._text = self._gap = False
         self._delivered = 0
-        self._counts: Json = {}
         self._reason = "stop"
 
     def begin(self) -> Framing:
@@ -58,12 +55,12 @@ class OllamaStream(Reply):
     def read(self, raw: bytes) -> Frame:
         if raw.isspace():
             return Frame(raw)
-        data = orjson.loads(raw)
+        data = jsontext.loads(raw)
         if data.get("error"):
             return Frame(raw, None, [Failed()])
         message = data.get("message") or {}
         pieces: list[Piece] = [
-            Text(history.text_of(message[key]), key == "thinking")
+            Text(history.text_of(message[key]), key == "thinking", item={key: ""})
             for key in ("thinking", "content")
             if message.get(key)
         ]
@@ -72,10 +69,10 @@ class OllamaStream(Reply):
             self._calls += 1
         if data.get("done"):
             pieces.append(Finished())
-            self.tokens = count_tokens(data)
+            self.usage = _counts(data)
         return Frame(raw, data, pieces)
 
-    def write(self, frame: Frame, dropped: Container[int]) -> bytes:
+    def write(self, frame: Frame, dropped: Container[int], *, edit: bool) -> bytes:
         if frame.data is None:
             return frame.raw
         message = frame.data.get("message") or {}
@@ -84,10 +81,9 @@ class OllamaStream(Reply):
         first, self._delivered = self._delivered, self._delivered + len(calls)
         text = message.get("content") or ""
         self._text |= bool(text)
-        if not self.editing:
+        if not edit:
             return frame.raw
         if frame.data.get("done"):
-            self._counts = add_usage(self._counts, _counts(frame.data))
             self._reason = frame.data.get("done_reason", "stop")
         if text and self._gap:
             text, self._gap = "\n\n" + text, False
@@ -102,19 +98,19 @@ class OllamaStream(Reply):
         self._reason = self._reason if self._delivered else "stop"
         return _line(_says(self.request, text))
 
-    def close(self) -> bytes:
-        return _line(_says(self.request, "", done=True) | self._counts | {"done_reason": self._reason})
+    def close(self, extra: Json) -> bytes:
+        return _line(_says(self.request, "", done=True) | self.usage | {"done_reason": self._reason} | extra)
 
     def heartbeat(self, loud: bool) -> bytes:
         return _line(_says(self.request, ""))
 
-    def fail(self, status: int, code: str, message: str) -> bytes:
-        return _line(error(status, code, message))
+    def fail(self, error: Json) -> bytes:
+        return _line(error)
 
 
 class OllamaWhole(Whole):
     def turns(self, data: Json) -> list[Turn]:
-        return [turn for turn in chat.read({"messages": [data["message"]]}).events if isinstance(turn, Turn)]
+        return [read_message(data["message"])]
 
     def blank(self) -> Json:
         return _says(self.request, "", done=True)
@@ -128,8 +124,8 @@ class OllamaWhole(Whole):
     def rewrite_in(self, data: Json, change: Callable[[str], str]) -> None:
         data["message"] = history.rewritten(data["message"], change)
 
-    def edit(self, data: Json, choice: int, kept: list[bool], before: str, after: str) -> None:
-        edit_message(data["message"], kept, before, after)
+    def edit(self, data: Json, choice: int, kept: list[bool], after: str) -> None:
+        edit_message(data["message"], kept, after)
         _renumber(data["message"].get("tool_calls", []), 0)
         data.pop("logprobs", None)
         if not any(kept):

@@ -1,6 +1,7 @@
 """OpenAI's Responses."""
 
 from proxy.dialects.chat.reply import error
+from proxy.dialects.chat.request import without_calls
 from proxy.dialects.protocol import Dialect
 from proxy.dialects.responses import reply, request
 
@@ -11,6 +12,7 @@ RESPONSES = Dialect(
     edit=request.edit,
     follow_up=request.follow_up,
     wants_json=request.wants_json,
+    without_calls=without_calls,
     error=error,
     stream=reply.ResponsesStream,
     whole=reply.ResponsesWhole,

@@ -5,14 +5,12 @@ import time
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 
-import orjson
-
-from proxy.conversation import ELSEWHERE, Turn
+from proxy.conversation import ELSEWHERE, Turn, jsontext
 from proxy.dialects import history
 from proxy.dialects.framing import Events, event_data, typed_event
-from proxy.dialects.protocol import CallPart, Closed, Failed, Finished, Frame, Framing, Json, Piece, Reply, Text
+from proxy.dialects.protocol import CallPart, Closed, Codec, Failed, Finished, Frame, Framing, Json, Piece, Text
 from proxy.dialects.responses.request import is_call, read_call, read_turn
-from proxy.dialects.whole import Whole, add_usage, count_tokens
+from proxy.dialects.whole import Whole
 
 _OPENINGS = ("response.created", "response.in_progress", "response.queued")
 _ENDINGS = ("response.completed", "response.incomplete")
@@ -25,7 +23,8 @@ def _blank(request: Json) -> Json:
     # The server has stored nothing under an id of ours, so a chain must go on from where it was.
     id = request.get("previous_response_id") or f"resp_{secrets.token_hex(12)}"
     usage = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
-    details = {"input_tokens_details": {"cached_tokens": 0}, "output_tokens_details": {"reasoning_tokens": 0}}
+    cached = {"cached_tokens": 0, "cache_write_tokens": 0}
+    details = {"input_tokens_details": cached, "output_tokens_details": {"reasoning_tokens": 0}}
     head = {"id": id, "object": "response", "created_at": int(time.time()), "model": request.get("model")}
     tools = {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
     return head | tools | {"status": "completed", "output": [], "usage": usage | details}
@@ -67,7 +66,7 @@ class _Item:
                 first["text"] = self.gap + first["text"]
 
 
-class ResponsesStream(Reply):
+class ResponsesStream(Codec):
     content_type = "text/event-stream"
     streamed = True
 
@@ -77,7 +76,6 @@ class ResponsesStream(Reply):
         self._output: list[_Item] = []
         self._sequence = -1
         self._final: Json = {}
-        self._usage: Json | None = None
         # A chain has to go on from the reply that was delivered, and the SDK lets no stream change its id.
         self.splices = not request.get("previous_response_id")
 
@@ -101,12 +99,12 @@ class ResponsesStream(Reply):
             return Frame(raw)
         if payload == b"[DONE]":
             return Frame(raw, {}, [Closed()])
-        data = orjson.loads(payload)
+        data = jsontext.loads(payload)
         kind = data.get("type", "error")  # llama.cpp's error has no type
         if kind in ("error", "response.failed"):
             return Frame(raw, data if data.get("response") else None, [Failed()])
         if response := data.get("response"):
-            self.id, self.tokens = response.get("id") or self.id, count_tokens(response.get("usage"))
+            self.id, self.usage = response.get("id") or self.id, dict(response.get("usage") or self.usage)
             return Frame(raw, data, [Finished()] if kind in _ENDINGS else [])
         known, item = self._find(data), data.get("item")
         if item and (known is None or kind == "response.output_item.added"):
@@ -118,35 +116,32 @@ class ResponsesStream(Reply):
         keys = (item.get("id"), item.get("call_id"), data.get("output_index"))
         self._items |= {key: known for key in keys if key is not None}
         if known.call is None:
-            return Frame(raw, data, [], known)
+            return Frame(raw, data, self._pieces(data["type"], data, known), known)
         self._calls += 1
         call = read_call(item)
         # Until it is done, an item such as a shell call has an empty form in place of its arguments.
         arguments = "" if item.get("status") == "in_progress" else call.arguments
         known.fragments += [arguments] if arguments else []
-        return Frame(raw, data, [CallPart(known.call, call.name, arguments, call.id)], known)
+        return Frame(raw, data, [CallPart(known.call, call.name, arguments, call.id, item=item)], known)
 
     def _pieces(self, kind: str, data: Json, known: _Item | None) -> list[Piece]:
         if known is None or known.call is None:
-            if kind not in _PROSE:
-                return []
-            text = history.text_of(data["delta"])
-            if known:
-                known.fragments.append(text)
-            return [Text(text, _PROSE[kind])]
+            if data.get("item", {}).get("type") == "reasoning":
+                return [Text("", True, item=data["item"])]
+            return [Text(history.text_of(data["delta"]), _PROSE[kind])] if kind in _PROSE else []
         more = history.written(data["delta"]) if kind in _ARGUMENTS else ""
         # Some servers give the arguments only once the item is done.
         if data.get("item") and not known.fragments:
             more = read_call(data["item"]).arguments
         known.fragments += [more] if more else []
-        return [CallPart(known.call, arguments=more)]
+        return [CallPart(known.call, arguments=more, item=data.get("item"))]
 
-    def write(self, frame: Frame, dropped: Container[int]) -> bytes:
+    def write(self, frame: Frame, dropped: Container[int], *, edit: bool) -> bytes:
         if frame.data is None:
             return frame.raw
         data, known = frame.data, frame.about
         if known is None:
-            return self._write_stage(frame, data)
+            return self._write_stage(frame, data, edit)
         if known.call is not None and known.call in dropped:
             return b""
         if known.index is None:
@@ -154,30 +149,30 @@ class ResponsesStream(Reply):
             self._output.append(known)
             if self._gap and known.item.get("type") == "message":
                 known.gap, self._gap = "\n\n", False
+        known.fragments += [piece.fragment for piece in frame.pieces if type(piece) is Text]
         if known.gap:
             known.add_gap(data)
         if data["type"] == "response.output_item.done":
             known.item, known.done = dict(data["item"]), True
-        return self._pass(frame, data | {"output_index": known.index} if self.editing else data)
+        return self._pass(frame, data | {"output_index": known.index} if edit else data, edit)
 
-    def _write_stage(self, frame: Frame, data: Json) -> bytes:
+    def _write_stage(self, frame: Frame, data: Json, edit: bool) -> bytes:
         """An event about the whole response. In an edited reply it must not list a dropped call."""
         kind, again = data.get("type"), self._opening is not None
         if kind in _OPENINGS and not again:
             self._opening = data["response"] | {}
-        if not self.editing:
-            return self._pass(frame, data)
+        if not edit:
+            return self._pass(frame, data, edit)
         if kind in _ENDINGS:
             self._ending, self._final = kind, data["response"]
-            self._usage = add_usage(self._usage, self._final.get("usage"))
         if kind is None or kind in _ENDINGS or (kind in _OPENINGS and again):
             return b""
         if "response" in data:
             data["response"] |= {"output": [known.item for known in self._output if known.done]}
-        return self._pass(frame, data)
+        return self._pass(frame, data, edit)
 
-    def _pass(self, frame: Frame, data: Json) -> bytes:
-        if self.editing:
+    def _pass(self, frame: Frame, data: Json, edit: bool) -> bytes:
+        if edit:
             return self._event(data.pop("type"), **data)
         if type(number := data.get("sequence_number")) is int:
             self._sequence = number
@@ -218,15 +213,15 @@ class ResponsesStream(Reply):
         out += self._event("response.content_part.done", **at, part=part)
         return out + self._event("response.output_item.done", output_index=index, item=item)
 
-    def close(self) -> bytes:
+    def close(self, extra: Json) -> bytes:
         out, blank = self._open() + self.pause(), _blank(self.request)
         response = blank | (self._opening or {}) | self._final
         response["id"] = (self._opening or {}).get("id", response["id"])
         if self._ending == "response.completed":
             response |= {"status": "completed", "incomplete_details": None}
-        response |= {"output": [known.item for known in self._output], "usage": self._usage or blank["usage"]}
+        response |= {"output": [known.item for known in self._output], "usage": self.usage or blank["usage"]} | extra
         self.id = response["id"]
-        return out + self._event(self._ending, response=response)
+        return out + self._event(self._ending, response=response, **extra)
 
     def heartbeat(self, loud: bool) -> bytes:
         if self._opening is None:
@@ -235,9 +230,9 @@ class ResponsesStream(Reply):
         event = {"type": "response.in_progress", "response": self._opening, "sequence_number": max(self._sequence, 0)}
         return typed_event(event)
 
-    def fail(self, status: int, code: str, message: str) -> bytes:
+    def fail(self, error: Json) -> bytes:
         # The OpenAI SDK raises on the first event, by its `error` key. Codex reads only the second.
-        problem = {"code": code, "message": message}
+        problem = {key: error["error"][key] for key in ("code", "message")}
         out = self._open() + self._event("error", **problem, param=None, error=problem)
         failed = {"status": "failed", "error": problem}
         return out + self._event("response.failed", response=(self._opening or {}) | failed)
@@ -245,7 +240,9 @@ class ResponsesStream(Reply):
 
 class ResponsesWhole(Whole):
     def turns(self, data: Json) -> list[Turn]:
-        return [read_turn([(ELSEWHERE, item) for item in data["output"]])]
+        turn = read_turn([(ELSEWHERE, item) for item in data["output"]])
+        turn.reasoning_item = next((item for item in data["output"] if item.get("type") == "reasoning"), None)
+        return [turn]
 
     def blank(self) -> Json:
         return _blank(self.request)
@@ -253,11 +250,9 @@ class ResponsesWhole(Whole):
     def rewrite_in(self, data: Json, change: Callable[[str], str]) -> None:
         data["output"] = history.rewritten(data["output"], change)
 
-    def edit(self, data: Json, choice: int, kept: list[bool], before: str, after: str) -> None:
+    def edit(self, data: Json, choice: int, kept: list[bool], after: str) -> None:
         keep = iter(kept)
         items = [item for item in data["output"] if not is_call(item) or next(keep)]
-        if before:
-            items.insert(0, _message(before + "\n\n"))
         if after:
             items.append(_message("\n\n" + after if any(item.get("type") == "message" for item in items) else after))
         data.pop("output_text", None)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from proxy.conversation import ELSEWHERE, WHOLE, Call, Conversation, Prompt, Step, Turn
 from proxy.dialects import history
+from proxy.dialects.chat.request import CONSTRAINTS
 from proxy.dialects.history import call_of, text_of, written
 from proxy.dialects.protocol import Edits, Json
 
@@ -26,6 +27,13 @@ def read_call(item: Json) -> Call:
     return call_of(name, arguments, item["call_id"])
 
 
+def _result(item: Json) -> str | None:
+    """None for a kind of result that we do not know, which is not the same as an empty one."""
+    if "output" in item:
+        return text_of(item["output"])
+    return written(item["tools"]) if "tools" in item else None
+
+
 def read(body: Json) -> Conversation:
     conversation = Conversation()
     events, system = conversation.events, [text_of(body.get("instructions"))]
@@ -43,10 +51,10 @@ def read(body: Json) -> Conversation:
         kind, role = item.get("type") or "message", item.get("role")
         if kind.endswith("_output"):
             end_turn()
-            call_id, result = item.get("call_id"), text_of(item.get("output"))
+            call_id, result = item.get("call_id"), _result(item)
             if step := waiting.pop(call_id, None) if call_id else None:
                 step.result, step.result_at = result, (at, WHOLE)
-            elif call_id:
+            elif call_id and result is not None:
                 conversation.loose_results[call_id] = result
         elif role == "user":
             end_turn()
@@ -65,7 +73,7 @@ def read_turn(items: list[tuple[int, Json]]) -> Turn:
     texts, steps, thoughts = [], [], []
     for at, item in items:
         if is_call(item):
-            steps.append(Step(read_call(item), (at, WHOLE)))
+            steps.append(Step(read_call(item), (at, WHOLE), item=item))
         elif item.get("type") == "reasoning":
             thoughts.append(text_of(item.get("content") or item.get("summary")))
         elif text := text_of(item.get("content")):
@@ -75,21 +83,56 @@ def read_turn(items: list[tuple[int, Json]]) -> Turn:
 
 
 def edit(body: Json, edits: Edits) -> Json:
-    return body | {"input": history.edited(_items(body), edits, "content", "input_text")}
+    items = list(_items(body))
+    for span in edits.join:
+        _join(items, span)
+    return body | {"input": [item for item in history.edited(items, edits, "content", "input_text") if item]}
+
+
+def _join(items: list[Json], span: range) -> None:
+    """Some templates reject two assistant messages in a row. The later ones are left empty, so places still hold."""
+    first, *later = [at for at in span if items[at].get("role") == "assistant"]
+    if later:
+        text = "\n\n".join(text_of(items[at].get("content")).strip() for at in (first, *later))
+        items[first] = items[first] | {"content": [{"type": "output_text", "text": text, "annotations": []}]}
+    for at in later:
+        items[at] = {}
 
 
 def follow_up(body: Json, turn: Turn, note: str) -> Json:
-    calls = [step.call for step in turn.steps]
-    added: list[Json] = []
+    added: list[Json] = [_reasoning(turn.reasoning_item, turn.reasoning)] if turn.reasoning_item else []
     if turn.text:
         added.append({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": turn.text}]})
-    added += [
-        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": written(history.parsed(call))}
-        for call in calls
-    ]
-    answers = [{"type": "function_call_output", "call_id": call.id, "output": note} for call in calls]
-    told: Json = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": note}]}
-    return body | {"input": [*_items(body), *added, *(answers or [told])]}
+    calls = [_call_item(step) for step in turn.steps]
+    answers = [_answer(call, note) for call in calls]
+    if not any("output" in answer for answer in answers):
+        answers.append({"type": "message", "role": "user", "content": [{"type": "input_text", "text": note}]})
+    return body | {"input": [*_items(body), *added, *calls, *answers]}
+
+
+def _reasoning(item: Json, text: str) -> Json:
+    if item.get("summary") and not item.get("content"):
+        return dict(history.rewritten(item, lambda _: text))
+    return item | ({"content": [{"type": "reasoning_text", "text": text}]} if text else {})
+
+
+def _call_item(step: Step) -> Json:
+    """The model's own item, as servers treat namespaces and kinds of call each in their own way."""
+    call = step.call
+    item = (step.item or {"type": "function_call", "name": call.name}) | {"call_id": call.id}
+    if item["type"] not in ("function_call", "custom_tool_call"):
+        return item
+    said = (
+        {"arguments": written(history.parsed(call))} if item["type"] == "function_call" else {"input": call.arguments}
+    )
+    return {key: value for key, value in item.items() if key not in ("id", "status")} | said
+
+
+def _answer(call: Json, note: str) -> Json:
+    if call["type"] == "tool_search_call":
+        found = {"status": "completed", "execution": "client", "tools": []}
+        return {"type": "tool_search_output", "call_id": call["call_id"]} | found
+    return {"type": f"{call['type']}_output", "call_id": call["call_id"], "output": note}
 
 
 def answer_stored(body: Json, call_ids: Sequence[str], note: str) -> Json:
@@ -98,4 +141,5 @@ def answer_stored(body: Json, call_ids: Sequence[str], note: str) -> Json:
 
 
 def wants_json(body: Json) -> bool:
-    return ((body.get("text") or {}).get("format") or {}).get("type") in ("json_object", "json_schema")
+    kind = ((body.get("text") or {}).get("format") or {}).get("type")
+    return kind in ("json_object", "json_schema") or any(map(body.get, CONSTRAINTS))

@@ -15,6 +15,10 @@ def nudged(asked):
     return bool(asked.steps) and "[loopbreak]" in asked.steps[-1].result
 
 
+def is_last(asked):
+    return bool(asked.steps) and asked.steps[-1].result == nudges.SALVAGE
+
+
 async def test_the_second_answer_is_spliced_in(start, api, stream):
     rig = await start(
         lambda asked: Reply("Elsewhere.", [LS]) if nudged(asked) else Reply("Again.", [CAT]), policy=RECOVER
@@ -23,7 +27,7 @@ async def test_the_second_answer_is_spliced_in(start, api, stream):
     await agent.work(limit=5)
     answer = await agent.ask()
 
-    assert (answer.calls, answer.ending, answer.output_tokens) == ([LS], "calls", 20)
+    assert (answer.calls, answer.ending, answer.output_tokens) == ([LS], "calls", 10)
     assert answer.text.endswith("Elsewhere.")
     second = rig.model.asked[-1]
     assert second.body["tools"] == rig.model.asked[0].body["tools"]
@@ -47,14 +51,12 @@ async def test_the_second_try_hands_back_the_refused_call(start, api):
 
 
 async def test_when_tries_are_spent_the_findings_come_before_the_refusal(start, api, stream):
-    rig = await start(
-        lambda asked: Reply(calls=[CAT]) if asked.body.get("tools") else Reply("No db.yaml."), policy=RECOVER
-    )
+    rig = await start(lambda asked: Reply("No db.yaml.") if is_last(asked) else Reply(calls=[CAT]), policy=RECOVER)
     agent = rig.agent(api, stream)
     answer = await agent.work()
 
     marker, findings, _ = answer.text.split("\n\n")
-    assert (answer.refused, findings, answer.output_tokens) == (True, "No db.yaml.", 40)
+    assert (answer.refused, findings, answer.output_tokens) == (True, "No db.yaml.", 10)
     assert marker.startswith("[loopbreak]")
     assert "unverified" in marker
     assert (len(agent.ran), len(rig.model.asked)) == (5, 9)
@@ -62,7 +64,7 @@ async def test_when_tries_are_spent_the_findings_come_before_the_refusal(start, 
 
 
 async def test_no_call_gets_through_the_last_ask(start, api, stream):
-    rig = await start(lambda asked: Reply(calls=[CAT if asked.body.get("tools") else LS]), policy=RECOVER)
+    rig = await start(lambda asked: Reply(calls=[LS if is_last(asked) else CAT]), policy=RECOVER)
     agent = rig.agent(api, stream)
 
     assert (await agent.work()).refused
@@ -71,7 +73,7 @@ async def test_no_call_gets_through_the_last_ask(start, api, stream):
 
 async def test_recoveries_in_one_conversation_are_bounded(start, api):
     def script(asked):
-        if not asked.body.get("tools"):
+        if is_last(asked):
             return Reply("Nothing found.")
         fresh = ("bash", {"command": f"cat {'abcdefgh'[len(set(map(str, agent.ran)))]}.yaml"})
         return Reply(calls=[fresh if nudged(asked) or not agent.ran else agent.ran[-1]])

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from proxy.server.case import Case
+from proxy.server.recorder import Recorder
 from tests.support.rig import until
 
 
@@ -20,7 +20,7 @@ def _sockets_to(url):
 def _busy():
     """The tasks that serve a request."""
     names = (task.get_coro().__qualname__ for task in asyncio.all_tasks())
-    return [name for name in names if name.startswith(("RequestResponseCycle", "Client", "Outlet"))]
+    return [name for name in names if name.startswith(("RequestResponseCycle", "Client", "Upstream"))]
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ async def start(start, caplog):
         for rig in rigs:
             await until(lambda rig=rig: not rig.model.busy and not _sockets_to(rig.upstream), 30)
             assert not rig.app.services.in_flight
-        await until(lambda: gc.collect() < 0 or not [kept for kept in gc.get_objects() if type(kept) is Case], 30)
+        await until(lambda: gc.collect() < 0 or not [kept for kept in gc.get_objects() if type(kept) is Recorder], 30)
         assert not [record.getMessage() for record in caplog.get_records("call") if record.exc_info]
     finally:
         gc.unfreeze()

@@ -73,7 +73,7 @@ def main():
     for name, chunks, too_large, policy in _streams():
         troubles = []
         gate = gate_for("chat", request("chat"), troubles, **policy)
-        for piece in itertools.takewhile(lambda _, gate=gate: not gate.cut, chunks):
+        for piece in itertools.takewhile(lambda _, gate=gate: gate.reading, chunks):
             gate.feed(piece)
         gate.end()
         _done(name)

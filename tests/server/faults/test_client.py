@@ -8,7 +8,7 @@ import json
 import pytest
 
 from proxy.cli.demo.wire import Reply
-from proxy.server.case import Case
+from proxy.server.recorder import Recorder
 from tests.support.agents import PATHS
 from tests.support.raw import Raw, calling
 from tests.support.rig import CAT, until
@@ -119,13 +119,10 @@ def unreadable(api):
         return json.dumps(request(api, **{key: [*history(api), message]})).encode()
 
     return {
-        "lone surrogate": ending_in(PROMPT | {"content": "\ud83d"}),
-        "nan": json.dumps(request(api, temperature=float("nan"))).encode(),
         "null message": ending_in(None),
         "null part": ending_in(PROMPT | {"content": [None]}),
         "missing field": ending_in({"role": "user"} if api == "responses" else {"content": "Hi"}),
         "deep nesting": ending_in(PROMPT).replace(b'"mock"', b"[" * 100_000 + b"]" * 100_000),
-        "not utf-8": ending_in(PROMPT).replace(b"mock", b"\xff"),
         "compressed": gzip.compress(ending_in(PROMPT)),
         "no object": b"[]",
         "nothing": b"",
@@ -139,6 +136,25 @@ async def test_a_history_that_cannot_be_read_passes_and_is_counted(start, http, 
         response = await http.post(rig.url + PATHS[api], content=body)
         assert (rig.model.received[-1].body, response.content) == (body, b"".join(frames)), what
         assert rig.count("fail_opens", cause="history") == count, what
+
+
+ODDITIES = {
+    "half an emoji": lambda raw: raw.replace(b"no such file", rb"no such file \ud83d"),
+    "its other half": lambda raw: raw.replace(b"settings.", rb"\uDE00 \ud83d\ude00 \\ud83d"),
+    "nan": lambda raw: raw.replace(b'"mock"', b'"mock", "x": [NaN, -Infinity, 1%s]' % (b"0" * 30)),
+    "not utf-8": lambda raw: raw.replace(b"no such file", b"no such \xff"),
+    "deep arguments": lambda raw: raw.replace(b'db.yaml"}', b'db.yaml", "x": %s}' % (b"[" * 300 + b"]" * 300), 1),
+}
+
+
+@pytest.mark.parametrize("what", ODDITIES)
+async def test_one_odd_character_does_not_switch_the_guard_off(start, http, api, what):
+    rig = await start(model=Raw(streaming(api, events(api, Reply(calls=[CAT])))))
+    body = ODDITIES[what](json.dumps(request(api, 6)).encode())
+    response = await http.post(rig.url + PATHS[api], content=body)
+
+    assert (rig.model.received[0].body, "[loopbreak] Stopped" in response.text) == (body, True)
+    assert [incident["rule"] for incident in rig.incidents] == ["repeat"]
 
 
 async def test_a_history_with_images_passes_unchanged_and_is_still_guarded(start, http, api):
@@ -164,6 +180,6 @@ async def test_a_history_is_freed_without_waiting_for_the_cycle_collector(start,
     try:
         for repeats in (0, 5):
             assert (await fetch(http, rig, "chat", request("chat", repeats)))[0] == 200
-        await until(lambda: not [kept for kept in gc.get_objects() if type(kept) is Case])
+        await until(lambda: not [kept for kept in gc.get_objects() if type(kept) is Recorder])
     finally:
         gc.enable()

@@ -2,9 +2,11 @@
 
 import asyncio
 
+import httpx
 import pytest
 
 from proxy.cli.demo.wire import WIRES, Reply
+from tests.support.agents import PATHS
 from tests.support.raw import Raw, calling
 from tests.support.rig import CAT, LS, until
 from tests.support.shapes import SHAPES
@@ -47,13 +49,28 @@ async def test_text_reasoning_and_safe_calls_arrive_event_by_event(start, api, r
 
 
 async def test_a_held_call_gives_heartbeats_and_none_of_its_bytes(start, api):
-    frames = unfinished(api, events(api, Reply("Look.", [CAT])))
-    rig = await start(model=Raw(streaming(api, frames, "stall")), heartbeat_seconds=0.01)
+    async def script(peer):
+        await peer.begin(WIRES[api].stream_type)
+        await peer.send(*unfinished(api, events(api, Reply("Look.", [CAT]))))
+        while True:
+            await peer.send(b"\n" if api == "ollama" else b":\n\n")
+            await asyncio.sleep(0.005)
+
+    rig = await start(model=Raw(script), heartbeat_seconds=0.01)
     async with calling(rig.url) as client:
         await post(client, api, request(api))
         await client.until(lambda got: got.count(BEATS[api]) >= 3)
 
     assert (b"Look." in client.got, b"bash" in client.got, b"yaml" in client.got) == (True, False, False)
+
+
+async def test_when_the_upstream_stalls_in_a_held_call_the_clients_own_timeout_ends_it(start, http, api):
+    frames = unfinished(api, events(api, Reply("Look.", [CAT])))
+    rig = await start(model=Raw(streaming(api, frames, "stall")), heartbeat_seconds=0.01)
+
+    with pytest.raises(httpx.ReadTimeout):
+        await asyncio.wait_for(http.post(rig.url + PATHS[api], json=request(api), timeout=0.3), 30)
+    await until(lambda: not rig.model.busy)
 
 
 PLAIN = [key for key in SHAPES if key[1] in ("plain", "llama.cpp") or key == ("chat", "ollama")]

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from proxy.dialects.protocol import Frame, Text
 
-_PLAIN = re.compile(rb'[^"\\\x00-\x1f]+')
+_PLAIN = re.compile(rb'[^"<\\\x00-\x1f]+')  # `<` may open a call, which has to be held
 
 
 @dataclass(slots=True)
-class Mould:
+class EventTemplate:
     """The bytes around the one piece of text in an event."""
 
     before: bytes
@@ -17,8 +17,10 @@ class Mould:
     text: Text
 
     @classmethod
-    def of(cls, frame: Frame) -> "Mould | None":
+    def of(cls, frame: Frame) -> "EventTemplate | None":
         if len(frame.pieces) != 1 or type(text := frame.pieces[0]) is not Text or b"\\" in frame.raw:
+            return None
+        if not text.fragment:
             return None
         around = frame.raw.split(b'"%b"' % text.fragment.encode())
         return cls(around[0] + b'"', b'"' + around[1], text) if len(around) == 2 else None
@@ -28,4 +30,4 @@ class Mould:
         if not (chunk.startswith(self.before) and chunk.endswith(self.after)):
             return None
         plain = _PLAIN.fullmatch(chunk, len(self.before), len(chunk) - len(self.after))
-        return Text(plain[0].decode(errors="replace"), self.text.reasoning, self.text.choice) if plain else None
+        return plain and Text(plain[0].decode(errors="replace"), self.text.reasoning, self.text.choice)

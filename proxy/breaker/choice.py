@@ -1,7 +1,7 @@
-"""Follows one reply of the model's piece by piece, and says which calls are held, dropped or free to go."""
+"""Follows one choice of the model's reply piece by piece, and says which calls are held, dropped or free to go."""
 
 from collections import Counter, deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 import orjson
@@ -11,7 +11,8 @@ from proxy.breaker.breaker import Breaker, Prose
 from proxy.conversation import Call, Step, Turn
 from proxy.detect.runaway import Watcher
 from proxy.detect.verdict import Verdict
-from proxy.dialects.protocol import CallPart, Text
+from proxy.dialects import markup
+from proxy.dialects.protocol import CallPart, Finished, Json, Piece, Text
 
 # A model that goes on making calls that are all dropped only holds the GPU.
 _MOST_DROPPED = 100
@@ -25,6 +26,17 @@ _MOST_EARLIER = 64
 _MOST_PARSES = 16
 
 
+@dataclass(frozen=True)
+class Veto:
+    """What a further ask may not answer with, beyond what the breaker refuses: these tools, or any call as text."""
+
+    verdict: Verdict
+    tools: frozenset[str] | None  # None for all
+
+    def covers(self, name: str) -> bool:
+        return self.tools is None or any(tool.startswith(name) for tool in self.tools)
+
+
 @dataclass(slots=True)
 class _Arriving:
     number: int
@@ -32,6 +44,7 @@ class _Arriving:
     watcher: Watcher | None
     call: Call = field(default_factory=lambda: Call("", ""))  # its arguments are joined when it is complete
     fragments: list[str] = field(default_factory=list)
+    item: Json | None = None
     length: int = 0
     risky: bool = True  # whether the rules could refuse a call of this name
     complete: bool = False
@@ -47,15 +60,18 @@ class _Arriving:
         return True
 
 
-class Referee:
-    """`held` and `dropped` hold call numbers. The referees of a reply's several choices share them."""
+class Choice:
+    """`held` and `dropped` hold call numbers. A reply's several choices share them."""
 
-    def __init__(self, breaker: Breaker, held: set[int], dropped: set[int], *, may_cut: bool = True) -> None:
+    def __init__(
+        self, breaker: Breaker, held: set[int], dropped: set[int], veto: Veto | None = None, *, may_cut: bool = True
+    ) -> None:
         self.breaker, self.held, self.dropped = breaker, held, dropped
         self.verdict: Verdict | None = None  # the first, unless a later one cut the reply
         self.cut = False  # whether the rest of the reply is unwanted
         self.finished = False
-        self.refuses_all: Verdict | None = None
+        self._veto = veto
+        self._judging = True
         self._may_cut = may_cut
         self._calls: dict[int, _Arriving] = {}
         self._last: _Arriving | None = None
@@ -67,21 +83,82 @@ class Referee:
         self._text: list[str] = []
         self._reasoning: list[str] = []
         self._watchers: dict[bool, Watcher | None] = {}
+        self._reasoning_item: Json | None = None
         self._text_judged = False
+        self._scanner: markup.Scanner | None = None  # only once the text could hold a call that would be refused
+        self._written: list[Call] = []  # a call in the text that was refused
+        self.text_dropped = False  # whether the text ends in markup that the client must not get
 
-    def hear_text(self, text: Text) -> None:
-        if self.cut:
+    @property
+    def holds_text(self) -> bool:
+        return self._scanner is not None and self._scanner.pending
+
+    @property
+    def has_free_call(self) -> bool:
+        return any(call.number not in self.held and call.number not in self.dropped for call in self._recent)
+
+    @property
+    def size(self) -> int:
+        """In UTF-8, whose bytes follow tokens across scripts better than characters do."""
+        said = (*self._text, *self._reasoning, *(call.name + call.arguments for call in self.calls()))
+        return len("".join(said).encode(errors="replace"))
+
+    def hear(self, piece: Piece) -> None:
+        if type(piece) is Text:
+            if self._judging and not self.cut:
+                self._hear_text(piece)
+        elif type(piece) is CallPart:
+            self.finished = False  # some servers give a finish reason with every call
+            if self._judging:
+                self._hear_call(piece)
+        else:
+            self.finished = True
+            if self._judging:
+                self._finish()
+
+    def give_up(self, *, finished: bool) -> None:
+        """After a fault of ours: let go what is held, and judge no more."""
+        self._judging, self.finished, self._scanner = False, finished, None
+        self.held.difference_update(self._calls)
+
+    def _hear_text(self, text: Text) -> None:
+        fragment = text.fragment
+        if text.item:
+            self._reasoning_item = (self._reasoning_item or {}) | text.item if text.reasoning else self._reasoning_item
+        if not fragment:
             return
-        (self._reasoning if text.reasoning else self._text).append(text.fragment)
-        if self._last and not text.fragment.isspace():
+        (self._reasoning if text.reasoning else self._text).append(fragment)
+        if self._last and not fragment.isspace():
             self._move_on()
             self._release_copies()
         if text.reasoning not in self._watchers:
             self._watchers[text.reasoning] = self._watcher("reasoning" if text.reasoning else "text")
-        if (watcher := self._watchers[text.reasoning]) and (verdict := watcher.feed(text.fragment)):
+        if (watcher := self._watchers[text.reasoning]) and (verdict := watcher.feed(fragment)):
             self.stop(verdict)
+        elif (self._scanner or "<" in fragment) and not text.reasoning:
+            self._scan(fragment)
 
-    def hear_call(self, part: CallPart) -> None:
+    def _scan(self, fragment: str) -> None:
+        if not self._scanner:
+            # Where no call is accepted, nothing is delivered as it is, and the words after the markup are wanted.
+            if not self._may_cut or not (self._veto.tools is not None if self._veto else self.breaker.wary):
+                return
+            self._scanner, fragment = markup.Scanner(), "".join(self._text)
+        self._judge_blocks(self._scanner.feed(fragment))
+
+    def _judge_blocks(self, blocks: Iterable[tuple[int, str]]) -> None:
+        for at, block in blocks:
+            for call in markup.readings(block):
+                if verdict := self._veto.verdict if self._veto else self.breaker.judge(call, self._passed):
+                    self._written.append(call)
+                    self._drop_text(at)
+                    self.stop(verdict)
+                    return
+
+    def _drop_text(self, at: int) -> None:
+        self._text, self._scanner, self.text_dropped = ["".join(self._text)[:at]], None, True
+
+    def _hear_call(self, part: CallPart) -> None:
         if (arriving := self._calls.get(part.number)) is None:
             self._move_on()
             arriving = self._begin(part.number)
@@ -90,6 +167,7 @@ class Referee:
         self._last = arriving
         arriving.call.id += part.id
         arriving.call.name += part.name
+        arriving.item = part.item or arriving.item
         if part.number in self.held:
             self._consider(arriving, part)
         if part.arguments:
@@ -99,9 +177,9 @@ class Referee:
                 self._drop(arriving, verdict)
                 self.stop(verdict)
 
-    def finish(self) -> None:
-        """The model has no more to say."""
-        self.finished = True
+    def _finish(self) -> None:
+        if self._scanner:
+            self._judge_blocks(self._scanner.end())
         for arriving in self._recent:
             self._settle(arriving)
         self._release_copies()
@@ -113,20 +191,38 @@ class Referee:
         """Want no more of the reply, and drop what is still held or unfinished."""
         self.verdict = verdict if verdict.rule != "copies" else self.verdict or verdict
         self.cut = True
+        self._drop_open_markup()
         for arriving in self._calls.values():
             if arriving.number in self.held or not (arriving.complete or arriving.looks_whole()):
                 self._drop(arriving, verdict)
 
+    def drop_held(self) -> None:
+        self._drop_open_markup()
+        for number in self.held.intersection(self._calls):
+            self.held.discard(number)
+            self.dropped.add(number)
+
+    def _drop_open_markup(self) -> None:
+        if self._scanner and self._scanner.pending:
+            self._drop_text(self._scanner.at)
+
     @property
     def has_whole_calls(self) -> bool:
-        return all(a.complete or a.number in self.dropped or a.looks_whole() for a in self._recent)
+        open_calls = (call for call in self._recent if not call.complete and call.number not in self.dropped)
+        return not self._judging or all(call.looks_whole() for call in open_calls)
 
     def calls(self, *, dropped: bool | None = None) -> list[Call]:
         """Those that were dropped, those that were not, or all."""
-        return [_joined(call) for n, call in self._calls.items() if dropped in (None, n in self.dropped)]
+        return [step.call for step in self._steps(dropped)]
 
     def turn(self, *, dropped: bool | None = None) -> Turn:
-        return Turn("".join(self._text), [Step(call) for call in self.calls(dropped=dropped)], "".join(self._reasoning))
+        text, reasoning = "".join(self._text), "".join(self._reasoning)
+        return Turn(text, self._steps(dropped), reasoning, reasoning_item=self._reasoning_item)
+
+    def _steps(self, dropped: bool | None) -> list[Step]:
+        calls = (call for number, call in self._calls.items() if dropped in (None, number in self.dropped))
+        written = [] if dropped is False else self._written
+        return [*(Step(_joined(call), item=call.item) for call in calls), *map(Step, written)]
 
     def _watcher(self, kind: Prose) -> Watcher | None:
         return self.breaker.watcher(kind) if self._may_cut else None
@@ -138,19 +234,17 @@ class Referee:
         arriving = self._calls[number] = _Arriving(number, twins, self._watcher("arguments"))
         self._recent.append(arriving)
         self.held.add(number)
-        self.finished = False
-        if self.cut or self.refuses_all:
+        if self.cut:
             self.dropped.add(number)
             self.held.discard(number)
-            self.verdict = self.verdict or self.refuses_all
-            self.cut |= len(self.dropped) > _MOST_DROPPED and self._may_cut
         return arriving
 
     def _consider(self, arriving: _Arriving, part: CallPart) -> None:
         """Let a call go as soon as it is clear that nothing could refuse it."""
         name = arriving.call.name
         if part.name or not arriving.length:
-            arriving.risky = name in self._copied or self.breaker.may_refuse(name, *self._earlier(arriving))
+            arriving.risky = self._vetoes(name) or name in self._copied
+            arriving.risky |= self.breaker.may_refuse(name, *self._earlier(arriving))
         arriving.twins = [
             twin
             for twin in arriving.twins
@@ -159,6 +253,9 @@ class Referee:
         if not arriving.risky and not arriving.twins:
             self.held.discard(arriving.number)
             self._release_copies()
+
+    def _vetoes(self, name: str) -> bool:
+        return self._veto is not None and self._veto.covers(name)
 
     def _earlier(self, arriving: _Arriving) -> tuple[list[Call], int]:
         """The latest calls before this one, and how many more there are."""
@@ -188,7 +285,7 @@ class Referee:
             self._drop(arriving, verdict)
             if self._may_cut:
                 self.stop(verdict)
-        elif held and (refused := self.breaker.judge(call, *self._earlier(arriving))):
+        elif held and (refused := self._refusal(arriving)):
             self._drop(arriving, refused)
             self.cut |= len(self.dropped) > _MOST_DROPPED and self._may_cut
         else:
@@ -200,6 +297,12 @@ class Referee:
             elif held:
                 self.held.discard(arriving.number)
                 self._release_copies()
+
+    def _refusal(self, arriving: _Arriving) -> Verdict | None:
+        call, veto = arriving.call, self._veto
+        if veto and (veto.tools is None or call.name in veto.tools):
+            return veto.verdict
+        return self.breaker.judge(call, *self._earlier(arriving))
 
     def _copy_key(self, call: Call) -> Hashable | None:
         breaker = self.breaker
@@ -216,6 +319,17 @@ class Referee:
         self.held.discard(arriving.number)
         self.dropped.add(arriving.number)
         arriving.complete = True
+
+
+def judge_turn(breaker: Breaker, turn: Turn) -> Verdict | None:
+    """The verdict that a reply would get if it arrived now."""
+    choice = Choice(breaker, set(), set())
+    choice.hear(Text(turn.reasoning, reasoning=True))
+    choice.hear(Text(turn.text))
+    for number, step in enumerate(turn.steps):
+        choice.hear(CallPart(number, step.call.name, step.call.arguments, step.call.id))
+    choice.hear(Finished())
+    return choice.verdict
 
 
 def _joined(arriving: _Arriving) -> Call:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from proxy.dialects import CHAT
-from proxy.dialects.mould import Mould
+from proxy.dialects.template import EventTemplate
 
 
 def event(text, more=""):
@@ -14,23 +14,23 @@ def event(text, more=""):
 
 
 def frame(raw):
-    reply = CHAT.reply({"stream": True})
+    reply = CHAT.codec({"stream": True})
     reply.begin()
     return reply.read(raw)
 
 
 @pytest.mark.parametrize("text", [" word", "caf\xe9", "}]}"])
 def test_another_word_is_read_alike(text):
-    assert [Mould.of(frame(event("first"))).read(event(text))] == frame(event(text)).pieces
+    assert [EventTemplate.of(frame(event("first"))).read(event(text))] == frame(event(text)).pieces
 
 
 @pytest.mark.parametrize(
     "chunk", [event("a", ',"tool_calls":[],"x":"b"'), event("a") + event("b"), event("a\n"), event(""), event("a")[:-1]]
 )
 def test_anything_else_is_left_to_the_parser(chunk):
-    assert Mould.of(frame(event("first"))).read(chunk) is None
+    assert EventTemplate.of(frame(event("first"))).read(chunk) is None
 
 
 @pytest.mark.parametrize("text", ["m", "content"])
-def test_a_word_that_stands_twice_makes_no_mould(text):
-    assert Mould.of(frame(event(text))) is None
+def test_a_word_that_stands_twice_makes_no_template(text):
+    assert EventTemplate.of(frame(event(text))) is None

@@ -1,0 +1,133 @@
+"""What a reply's state machine is told, in the past tense, and what it orders the server to do."""
+
+from dataclasses import dataclass
+
+from proxy.config.policy import Fallback
+from proxy.conversation import Turn
+from proxy.detect.verdict import Verdict
+
+# End-to-end headers, with their names in lower case.
+Headers = list[tuple[bytes, bytes]]
+
+
+@dataclass(slots=True)
+class RequestReceived:
+    pass
+
+
+@dataclass(slots=True)
+class HeadReceived:
+    status: int
+    headers: Headers
+
+
+@dataclass(slots=True)
+class DataReceived:
+    data: bytes
+
+
+@dataclass(slots=True)
+class UpstreamEnded:
+    data: bytes = b""  # the last of the body
+    framed: bool = True  # otherwise the body ended with its connection, and a server's death looks the same
+
+
+@dataclass(slots=True)
+class UpstreamFailed:
+    message: str
+
+
+@dataclass(slots=True)
+class Ticked:
+    pass
+
+
+@dataclass(slots=True)
+class StopOrdered:
+    verdict: Verdict
+
+
+Event = RequestReceived | HeadReceived | DataReceived | UpstreamEnded | UpstreamFailed | Ticked | StopOrdered
+
+
+@dataclass(slots=True)
+class Ask:
+    body: bytes | None = None  # None for the client's own
+    fallback: Fallback | None = None  # says where to ask, if not at the usual upstream
+
+
+@dataclass(slots=True)
+class HangUp:
+    """Close the connection to the upstream, which frees the model's slot."""
+
+
+@dataclass(slots=True)
+class SetTimer:
+    """Send `Ticked` after `heartbeat_seconds`, in place of any that is due."""
+
+
+@dataclass(slots=True)
+class Start:
+    status: int
+    headers: Headers
+
+
+@dataclass(slots=True)
+class Write:
+    data: bytes
+
+
+@dataclass(slots=True)
+class End:
+    data: bytes = b""
+    complete: bool = True  # otherwise the client's connection breaks off, so that nothing passes for whole
+
+
+@dataclass(slots=True)
+class RecordReply:
+    """It comes before the bytes that end the reply, since the client's next request may follow at once."""
+
+    turn: Turn  # as the client has it
+    id: str = ""
+    withheld: tuple[str, ...] = ()  # the ids of calls that the server's stored copy has, and the client has not
+
+
+@dataclass(slots=True)
+class RecordUsage:
+    """It replaces any earlier one of the same reply."""
+
+    context: int  # tokens in and out in the last ask, or 0 if the server did not say
+    generated: int  # over all asks, estimated where the server did not say
+
+
+@dataclass(slots=True)
+class RecordIncident:
+    verdict: Verdict
+    action: str
+    refused: Turn
+    whole: Turn | None = None  # with the calls that passed too, which may be part of the evidence
+
+
+@dataclass(slots=True)
+class RecordRecovery:
+    point: str  # see `healing.recovery_point`
+    outcome: str = ""  # `recovered` or `failed`, once it is over
+    discarded: RecordUsage | None = None  # the sum of the asks that the reply's usage does not show
+
+
+@dataclass(slots=True)
+class RecordFault:
+    """Something passed unjudged."""
+
+    cause: str
+    error: BaseException | None = None
+    setting: str = ""  # the limit that it ran into
+
+
+@dataclass(slots=True)
+class RecordBroken:
+    """The upstream's reply was not complete, though its connection did not fail."""
+
+
+Record = RecordReply | RecordUsage | RecordIncident | RecordRecovery | RecordFault | RecordBroken
+Command = Ask | HangUp | SetTimer | Start | Write | End | Record

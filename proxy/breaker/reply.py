@@ -1,0 +1,316 @@
+"""One request of the client's: it owns the gates, and decides on asking again and on the ending.
+
+Nothing here does I/O. `handle` takes an event, moves by the table at the end of this file, and returns commands.
+"""
+
+from collections.abc import Callable
+from enum import IntEnum, auto
+from typing import Any
+
+import orjson
+
+from proxy.breaker import events, recovery, wording
+from proxy.breaker.choice import Veto
+from proxy.breaker.ending import Ending
+from proxy.breaker.events import Command, Event
+from proxy.breaker.gate import Gate, GateState
+from proxy.breaker.output import Output
+from proxy.breaker.passthrough import Passthrough
+from proxy.breaker.recovery import Outcome
+from proxy.breaker.request import Request
+from proxy.conversation import Turn
+from proxy.detect.verdict import Verdict
+from proxy.dialects import usage
+
+_BYTES_PER_TOKEN = 4
+
+
+class ReplyState(IntEnum):
+    ASKING = auto()  # the first ask has no answer yet
+    JUDGING = auto()  # its answer goes through the gate
+    OBSERVING = auto()  # its answer passes as it comes, and a copy goes through the gate
+    RELAYING = auto()  # its answer passes unread
+    ASKING_AGAIN = auto()  # a recovery's ask has no answer yet
+    RECOVERING = auto()  # its answer goes through a gate of its own
+    DONE = auto()
+
+
+class Reply:
+    def __init__(self, request: Request) -> None:
+        self.state = ReplyState.ASKING
+        self.request = request
+        self._output = Output(request.dialect.codec(request.body), loud=request.loud)
+        self._ending = Ending(request, self._output)
+        self._passthrough = Passthrough(request.dialect)
+        self._gate = self._new_gate()
+        self._may_be_error = False  # whether frames that say nothing are kept back, so that a stop can have a status
+        self._earlier = events.RecordUsage(0, 0)  # the sum of the asks before this one
+        self._stale_usage: object = self._output.codec.usage
+        self._recorded: events.RecordUsage | None = None
+
+    def handle(self, event: Event) -> list[Command]:
+        commands = self._output.commands
+        try:
+            if transition := _TRANSITIONS.get((self.state, type(event))):
+                self.state = transition(self, event)
+        except Exception as error:
+            self.state = self._fail_open(error)
+        found = commands.copy()
+        commands.clear()
+        return found
+
+    def close(self) -> tuple[events.RecordUsage, float]:
+        """However the reply ended: what it cost, and for how many seconds it was held."""
+        self._output.release()
+        return self._usage(), self._output.held_seconds
+
+    def _do(self, *commands: Command) -> None:
+        self._output.commands += commands
+
+    def _new_gate(self, state: GateState = GateState.PASSING, veto: Veto | None = None) -> Gate:
+        request, output = self.request, self._output
+        return Gate(request.breaker, output.codec, request.limits, output.commands.append, state, veto)
+
+    def _fail_open(self, error: Exception) -> ReplyState:
+        self._do(events.RecordFault("reply", error))
+        self._output.release()
+        if self._output.started or self.state in (ReplyState.OBSERVING, ReplyState.RELAYING):
+            self._do(events.End(complete=False))
+            return ReplyState.DONE
+        self._do(events.Ask(self.request.first_ask))
+        return ReplyState.RELAYING
+
+    # The first ask
+
+    def _ask(self, _: Event) -> ReplyState:
+        if self.request.acts and (barred := self.request.breaker.barred):
+            self._ending.bar(barred)
+            return ReplyState.DONE
+        self._do(events.Ask(self.request.first_ask))
+        return ReplyState.ASKING
+
+    def _begin(self, head: events.HeadReceived) -> ReplyState:
+        request, output = self.request, self._output
+        if (streamed := self._is_stream(head)) is None:
+            return self._relay(head)
+        if streamed == output.codec.streamed:
+            output.adopt(output.codec, head.headers)
+        else:  # some servers stream when not asked to, or the reverse
+            output.adopt((request.dialect.stream if streamed else request.dialect.whole)(request.body), head.headers)
+            self._gate = self._new_gate()
+        if not request.acts:
+            self._relay(head)
+            return ReplyState.OBSERVING
+        self._may_be_error = streamed and request.stops_with_error and request.breaker.wary
+        if streamed and not self._may_be_error:
+            output.start()
+        return ReplyState.JUDGING
+
+    def _is_stream(self, head: events.HeadReceived) -> bool | None:
+        """None if the gate cannot read this answer."""
+        if head.status != 200:
+            return None
+        streamed = self.request.dialect.is_stream(dict(head.headers), self._output.codec.streamed)
+        if streamed is None:
+            self._do(events.RecordFault("reply"))
+        return streamed
+
+    def _relay(self, event: Event) -> ReplyState:
+        self._do(*self._passthrough.handle(event))
+        return ReplyState.RELAYING
+
+    def _observe(self, event: events.DataReceived | events.UpstreamEnded) -> ReplyState:
+        gate = self._gate
+        gate.feed(event.data)
+        if isinstance(event, events.UpstreamEnded):
+            gate.end()
+        if gate.finished or gate.state is GateState.CUT:
+            if not self._recorded and (flagged := gate.flagged) and flagged.verdict:
+                self._do(events.RecordIncident(flagged.verdict, "observed", flagged.turn(dropped=True), flagged.turn()))
+            self._record_untouched()
+        self._relay(event)
+        return ReplyState.OBSERVING
+
+    def _judge(self, event: events.DataReceived) -> ReplyState:
+        gate, output = self._gate, self._output
+        output.add(gate.feed(event.data))
+        if gate.state is GateState.PASSING:
+            if gate.finished:
+                self._record_untouched()
+        elif not gate.reading and gate.state is not GateState.UNREAD:
+            return self._ask_ended()
+        deferred = self._may_be_error and not (output.started or gate.spoke)
+        output.flush(holding=deferred or gate.holding, deferred=deferred)
+        return self.state
+
+    def _upstream_ended(self, event: events.UpstreamEnded) -> ReplyState:
+        self._output.add(self._gate.feed(event.data) + self._gate.end(framed=event.framed))
+        return self._ask_ended()
+
+    def _upstream_failed(self, _: Event) -> ReplyState:
+        gate = self._gate
+        if gate.state is GateState.UNREAD or (gate.finished and gate.state is GateState.PASSING):
+            return self._break_off()
+        if gate.finished:  # a reply that we end ourselves lacks nothing
+            return self._upstream_ended(events.UpstreamEnded())
+        gate.break_off("The upstream broke off in the middle of its reply.")
+        return self._ask_ended(counted=True)
+
+    def _break_off(self) -> ReplyState:
+        """Nothing of ours can follow the reply's ending, the server's error, or what may be half an event."""
+        self._output.end(complete=False)
+        return ReplyState.DONE
+
+    def _ask_ended(self, *, counted: bool = False) -> ReplyState:
+        gate = self._gate
+        self._do(events.HangUp())
+        if gate.state is GateState.BROKEN and not counted:
+            self._do(events.RecordBroken())
+        if self.state is ReplyState.RECOVERING:
+            return self._attempt_ended()
+        if gate.state is GateState.BROKEN:
+            self._output.fail(502, self.request.dialect.error(502, "upstream_broken", gate.problem))
+        elif gate.state not in (GateState.EDITING, GateState.CUT):
+            if gate.finished and gate.state is GateState.PASSING:
+                self._record_untouched()
+            self._output.end()
+        elif (flagged := gate.flagged) and flagged.verdict and self._can_recover(flagged.turn()):
+            return self._recover(flagged.verdict, flagged.turn(dropped=True))
+        else:
+            self._do(self._usage())
+            self._ending.conclude(gate)
+        return ReplyState.DONE
+
+    def _obey(self, order: events.StopOrdered) -> ReplyState:
+        gate = self._gate
+        if not self.request.acts or (gate.finished and gate.state is GateState.PASSING):
+            return self.state  # the client has its ending already
+        if gate.state is GateState.UNREAD:
+            return self._break_off()
+        self._do(events.HangUp())
+        self._output.add(gate.stop(order.verdict))
+        if self.state in (ReplyState.ASKING_AGAIN, ReplyState.RECOVERING):
+            return self._give_up(order.verdict)
+        self._do(self._usage())
+        self._ending.conclude(gate)
+        return ReplyState.DONE
+
+    def _tick(self, _: Event) -> ReplyState:
+        self._output.tick()
+        return self.state
+
+    # Recovery
+
+    def _can_recover(self, turn: Turn) -> bool:
+        request, codec, gate = self.request, self._output.codec, self._gate
+        half_json = request.wants_json and codec.streamed and turn.text.strip()
+        stuck = gate.single and not gate.delivers()
+        return request.breaker.policy.mode == "recover" and stuck and codec.splices and not half_json
+
+    def _recover(self, verdict: Verdict, refused: Turn) -> ReplyState:
+        self._verdict, self._refused = verdict, refused
+        self._attempts = recovery.attempts(self.request, verdict, refused)
+        self._do(events.RecordRecovery(self.request.recovery_point))
+        return self._ask_again(None)
+
+    def _ask_again(self, outcome: Outcome | None) -> ReplyState:
+        request, output = self.request, self._output
+        self._ending.interrupt(self._gate)
+        try:
+            attempt = self._attempts.send(outcome) if outcome else next(self._attempts)
+        except StopIteration as done:
+            return self._give_up(self._verdict, done.value)
+        except Exception as error:
+            self._do(events.RecordFault("rule", error))
+            return self._give_up(self._verdict)
+        spent = self._usage()
+        self._earlier = events.RecordUsage(self._earlier.context + spent.context, spent.generated)
+        self._stale_usage = output.codec.usage
+        # Out of a loop of calls, words may be the model giving up, and a typed answer has no room to say so.
+        words = attempt.words and not (request.typed and self._refused.steps)
+        veto = Veto(self._verdict, request.answer_tools if attempt.calls else None)
+        self._gate = self._new_gate(GateState.EDITING if words else GateState.WITHHOLDING, veto)
+        self._may_be_error = request.stops_with_error
+        output.flush(holding=True, deferred=not output.started, queued=True)
+        self._do(events.Ask(orjson.dumps(attempt.body), attempt.fallback))
+        return ReplyState.ASKING_AGAIN
+
+    def _begin_again(self, head: events.HeadReceived) -> ReplyState:
+        return ReplyState.RECOVERING if self._is_stream(head) == self._output.codec.streamed else self._no_answer(head)
+
+    def _no_answer(self, _: Event) -> ReplyState:
+        return self._ask_again(Outcome(Turn("", []), failed=True))
+
+    def _attempt_ended(self) -> ReplyState:
+        gate, choice = self._gate, self._gate.choice()
+        if gate.left_half_a_call:
+            return self._give_up(self._verdict)
+        answered = gate.state is GateState.EDITING and not choice.verdict and choice.turn().text.strip()
+        if not (gate.delivers() or answered):
+            failed = gate.state in (GateState.BROKEN, GateState.FAILED)
+            return self._ask_again(Outcome(choice.turn(dropped=True), choice.verdict, failed))
+        self._do(self._recovery("recovered"), self._usage())
+        self._do(events.RecordIncident(self._verdict, "recovered", self._refused))
+        # A weak model may claim a result that it never got.
+        self._ending.conclude(gate, reported=True, note=wording.ANSWERED if self._refused.steps else "")
+        return ReplyState.DONE
+
+    def _give_up(self, verdict: Verdict, findings: str = "") -> ReplyState:
+        self._do(events.HangUp(), self._recovery("failed"), self._usage())
+        self._ending.stop(verdict, self._refused, as_error=self._gate.left_half_a_call, findings=findings)
+        return ReplyState.DONE
+
+    def _recovery(self, outcome: str) -> events.RecordRecovery:
+        return events.RecordRecovery(self.request.recovery_point, outcome, self._earlier)
+
+    # The books
+
+    def _usage(self) -> events.RecordUsage:
+        given = {} if (counts := self._output.codec.usage) is self._stale_usage else counts
+        generated = usage.generated(given) if self._gate.finished else 0
+        estimate = sum(choice.size for choice in self._gate.choices.values()) // _BYTES_PER_TOKEN
+        return events.RecordUsage(usage.total(given), self._earlier.generated + (generated or estimate))
+
+    def _record_untouched(self) -> None:
+        """The server's count of tokens may come an event after the model has finished."""
+        before, self._recorded = self._recorded, self._usage()
+        if self._recorded != before:
+            self._do(self._recorded)
+        if not before:
+            self._do(events.RecordReply(self._gate.choice().turn(), self._output.codec.id))
+
+
+_Transition = Callable[[Reply, Any], ReplyState]
+_ANSWER: dict[type, _Transition] = {
+    events.DataReceived: Reply._judge,
+    events.UpstreamEnded: Reply._upstream_ended,
+    events.UpstreamFailed: Reply._upstream_failed,
+    events.Ticked: Reply._tick,
+    events.StopOrdered: Reply._obey,
+}
+# What is not listed changes nothing.
+_TABLE: dict[ReplyState, dict[type, _Transition]] = {
+    ReplyState.ASKING: {
+        events.RequestReceived: Reply._ask,
+        events.HeadReceived: Reply._begin,
+        events.UpstreamFailed: Reply._relay,
+        events.StopOrdered: Reply._obey,
+    },
+    ReplyState.JUDGING: _ANSWER,
+    ReplyState.OBSERVING: {
+        events.DataReceived: Reply._observe,
+        events.UpstreamEnded: Reply._observe,
+        events.UpstreamFailed: Reply._relay,
+    },
+    ReplyState.RELAYING: dict.fromkeys(
+        (events.HeadReceived, events.DataReceived, events.UpstreamEnded, events.UpstreamFailed), Reply._relay
+    ),
+    ReplyState.ASKING_AGAIN: {
+        events.HeadReceived: Reply._begin_again,
+        events.UpstreamFailed: Reply._no_answer,
+        events.Ticked: Reply._tick,
+        events.StopOrdered: Reply._obey,
+    },
+    ReplyState.RECOVERING: _ANSWER,
+}
+_TRANSITIONS = {(state, event): move for state, moves in _TABLE.items() for event, move in moves.items()}

@@ -1,0 +1,66 @@
+"""A guarded request: all that its reply is decided from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import orjson
+
+from proxy.breaker import healing, wording
+from proxy.breaker.breaker import Breaker
+from proxy.config.settings import Limits
+from proxy.conversation import Turn
+from proxy.dialects import tools
+from proxy.dialects.protocol import Dialect, Json
+
+
+@dataclass
+class Request:
+    """Making one heals the history, which takes a while for a large one."""
+
+    dialect: Dialect
+    body: Json
+    breaker: Breaker
+    limits: Limits
+    recoveries: Sequence[str] = ()  # the points at which this conversation was recovered before
+    withheld: Sequence[str] = ()  # see `RecordReply`
+    aside: bool = False  # whether it asks for a title, a summary or the like
+    loud: bool = False  # see `Codec.heartbeat`
+
+    def __post_init__(self) -> None:
+        policy = self.breaker.policy
+        # Otherwise the reply is only read, and passes as it comes.
+        self.acts = policy.mode != "observe" and not self.aside
+        self.wants_json = self.dialect.wants_json(self.body)
+        # A program that asks for JSON or for a call could not read a refusal, and might take it for success.
+        self.typed = self.wants_json or tools.requires_call(self.body)
+        self.stops_with_error = self.typed or policy.on_stop == "error"
+        asked = self.healed(self.recoveries)
+        self.first_ask = None if asked is self.body else orjson.dumps(asked)
+
+    def healed(self, recoveries: Sequence[str]) -> Json:
+        body = self.body
+        if self.acts and (edits := healing.edits(self.breaker.state, recoveries)):
+            body = self.dialect.edit(body, edits)
+        # A strict server refuses to go on from a call that has no result.
+        if self.withheld and self.dialect.answer_stored:
+            body = self.dialect.answer_stored(body, self.withheld, wording.NOT_RUN)
+        return body
+
+    @property
+    def recovery_point(self) -> str:
+        """A retry has the same, and so spends no further recovery."""
+        state = self.breaker.state
+        last = next((event for event in reversed(state.events) if isinstance(event, Turn)), None)
+        return (last and healing.recovery_point(last)) or f"turn {state.tally.age}"
+
+    @property
+    def answer_tools(self) -> frozenset[str]:
+        """Where a call is required, the tools by which the model may hand in its answer, and so could give up.
+
+        Frameworks offer them last, or name them so, and a conversation that goes on has not used them.
+        """
+        if not tools.requires_call(self.body):
+            return frozenset()
+        names, events = tools.offered(self.body), self.breaker.state.events
+        used = {step.call.name for event in events if isinstance(event, Turn) for step in event.steps}
+        return frozenset({*names[-1:], *(name for name in names if name.startswith("final"))} - used)
