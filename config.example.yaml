@@ -1,76 +1,87 @@
 # Every setting, at its default. No file is needed; keep only the lines that you change.
 # Flags win over LOOPBREAK_* variables (LOOPBREAK_PORT, LOOPBREAK_POLICY__MODE), and those win over this file.
+# `loopbreak check --config FILE` finds mistakes. docs/settings.md says more.
 
-upstream: http://127.0.0.1:8080  # the model server; it may end in /v1
-host: 127.0.0.1
+# The model server; the URL may end in /v1. Left out, the ports 8080, 9931, 8000, 11434 and 1234 are tried.
+# upstream: http://127.0.0.1:8080
+host: 127.0.0.1              # where the proxy listens
 port: 8484
-allowed_hosts: []                 # more names that clients may use for a proxy that listens on loopback
-workers: 1                 # processes; with more than one, set `memory`
-heartbeat_seconds: 10      # between no-op events while a call is held
-drain_seconds: 20          # how long open streams may go on after SIGTERM
+allowed_hosts: []            # more names that clients may use for a proxy that listens on loopback
+workers: 1                   # processes; with more than one, set `memory`
+memory: local                # or redis://127.0.0.1:6379, to share state between workers and machines
+heartbeat_seconds: 10        # between no-op events while a call is held back
+drain_seconds: 20            # how long open streams may go on after SIGTERM
 
-state_dir: ~/.local/state/loopbreak   # keeps incidents and orders across restarts; off keeps nothing
-incident_log: null         # a JSONL file with a line for each loop, such as incidents.jsonl
-capture_dir: null          # a folder for each incident's history, ready for `loopbreak replay`
-webhook: null              # a URL that is sent each incident
-notify: []                 # Apprise URLs that are told of each incident, such as ["ntfy://my-topic"]
-admin_token: null          # for the dashboard and its API; without one, a token is made at start
-memory: local              # or redis://127.0.0.1:6379, to share state between workers and machines
+# Keeps incidents, stops and allows across restarts; `off` keeps nothing. Left out, it is your system's folder for such
+# data: this one on Linux, ~/Library/Application Support/loopbreak on macOS, and under %LOCALAPPDATA% on Windows.
+# state_dir: ~/.local/state/loopbreak
+incident_log: off            # a JSONL file with a line for each incident, such as incidents.jsonl
+capture_dir: off             # a folder for each incident's history, ready for `loopbreak replay`
+notify: []                   # Apprise URLs that get a message about incidents, such as ["ntfy://my-topic"]
+webhook: off                 # a URL that is sent each incident as JSON
+admin_token: null            # for the dashboard and its API; without one, a token is made at start
 
 limits:
-  request_mb: 100          # a larger body on a guarded route gets 413
-  event_mb: 16             # past this, the rest of the stream passes unjudged
-  held_mb: 64              # likewise, for what one reply has held back, or a reply that is not streamed
-  conversations: 5000      # past this, the oldest is forgotten
-  memory_mb: 48            # likewise
-  memory_hours: 24         # since a conversation's last request
-  capture_mb: 200          # all of capture_dir; the oldest captures go first
-  state_mb: 200                   # the state folder
-  state_days: 30
+  request_mb: 100            # a larger body on a guarded route gets 413
+  event_mb: 16               # after a larger event, the rest of the stream passes unjudged
+  held_mb: 64                # likewise, for what one reply has held back, or a reply that is not streamed
+  conversations: 5000        # in memory; past this, the oldest is forgotten
+  memory_mb: 48              # likewise
+  memory_hours: 24           # how long a conversation stays in memory after its last request
+  capture_mb: 200            # all of capture_dir; the oldest captures go first
+  state_mb: 200              # all of state_dir; the oldest records go first
+  state_days: 30             # how long state_dir keeps a record
 
-policy:                    # for every model
-  mode: refuse             # off | observe (only log) | refuse | recover (ask the model again)
-  on_stop: text            # text | error (an API error with the code loop_capped)
-  exempt_tools: []         # globs, such as ["mcp_*", "wait"]; only the caps apply to these
+policy:                      # for every model
+  mode: refuse               # off | observe (only report) | refuse | recover (ask the model again)
+  on_stop: text              # text (a refusal as the model's answer) | error (an API error with the code loop_capped)
+  exempt_tools: []           # tools or commands that only the caps apply to: ["mcp_*", "bash(make test*)"]
 
-  detector: progress       # progress | plain (same call, same result) | off
-  sensitivity: normal      # strict | normal | lenient
-  max_repeats: 5           # runs of one call with one result
-  repeat_window: 30        # steps within which the plain detector counts them
-  max_waits: 60            # the same, for waiting on a silent job
-  frequency: {}            # by tool: {web_search: {max_calls: 10, window: 20}}
-  ignore_arguments: {}     # by tool: {bash: [description, timeout]}; else `description` beside `command` or `cmd`
+  detector: progress         # progress | plain (same call, same result) | off
+  sensitivity: normal        # strict (stops earlier) | normal | lenient (stops later)
+  max_repeats: 5             # runs of one call with one result
+  repeat_window: 30          # steps within which the plain detector counts them
+  max_waits: 60              # runs of one call that waits for a silent job
+  frequency: {}              # most calls of a tool within some steps: {web_search: {max_calls: 10, window: 20}}
+  ignore_arguments: {}       # arguments that do not make a call different: {bash: [description, timeout]}
 
-  max_calls: 5000          # since a person's last turn; each cap can be `off`
-  max_steps: off           # the model's replies, since a person's last turn
-  max_lifetime_calls: off  # in the whole conversation
-  max_generated_tokens: off       # since a person last spoke
-  max_minutes: off                # likewise
+  # Caps stop even work that makes progress. Each can be `off`.
+  max_calls: 5000            # calls since a person's last turn
+  max_steps: off             # the model's replies since then
+  max_generated_tokens: off  # tokens that the model wrote since then
+  max_minutes: off           # minutes since then, such as 90 or 0.5
+  max_lifetime_calls: off    # calls in the whole conversation
 
-  runaway: true            # cut a reply that repeats itself
-  max_copies: 8            # of one call in one reply
+  runaway: true              # cut a reply that repeats itself
+  max_copies: 8              # of one call in one reply
 
-  heal: true               # after a stall, send the repeats upstream as one
-  chat_commands: true      # a person can say `loopbreak allow`, `loopbreak off` and `loopbreak on`
-  recover:
-    tries: 2               # further asks for one reply
-    per_conversation: 5
+  heal: true                 # after a stall, send the repeats upstream as one
+  chat_commands: true        # a person can say `loopbreak allow`, `loopbreak off` and `loopbreak on`
 
-  judge: off               # a second model that reads the steps; to use one:
+  recover:                   # for `mode: recover`
+    tries: 2                 # further asks for one reply
+    per_conversation: 5      # recoveries in one conversation
+    fallback: off            # a stronger model that takes one step when the tries fail; to use one:
+    # fallback:
+    #   model: big-model
+    #   upstream: null       # its server, if that is another; the client's key is never sent there
+    #   api_key: null        # its key
+
+  judge: off                 # a second model that reads the steps; to use one:
   # judge:
   #   url: http://127.0.0.1:8081/v1
   #   model: default
   #   api_key: null
-  #   action: flag         # flag | stop
-  #   every: 20            # steps
-  #   timeout: 60          # seconds
-  #   budget: 20           # asks for one conversation
+  #   action: flag           # flag (only report) | stop
+  #   every: 20              # steps between two asks
+  #   timeout: 60            # seconds for its answer
+  #   budget: 20             # asks for one conversation
 
   # For a harness that loopbreak does not know. These add to the built-in lists.
-  hidden_turns: []         # how the user messages that it writes by itself begin
-  side_requests: []        # how its requests for a title, a summary and the like begin
-  summaries: []            # words that mark the summary left by its compaction
-  volatile: []             # regular expressions for the parts of a result that always change
+  hidden_turns: []           # how the user messages that it writes by itself begin
+  side_requests: []          # how its requests for a title, a summary and the like begin
+  summaries: []              # words that mark the summary left by its compaction
+  volatile: []               # regular expressions for the parts of a result that always change
 
 # By the request's model: the first glob that matches, in any letter case, is laid over `policy`.
 models: {}

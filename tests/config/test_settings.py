@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from proxy.config.loading import BadSettings, Source, hidden_globs, ignored_variables, load
-from proxy.config.policy import Policy
+from proxy.config.policy import Policy, Recover
 from proxy.config.settings import Limits, Settings
 
 EXAMPLE = Path(__file__).parents[2] / "config.example.yaml"
@@ -20,13 +20,14 @@ def config(tmp_path):
     return write
 
 
-def test_the_example_shows_every_setting_at_its_default(monkeypatch):
-    monkeypatch.delenv("XDG_STATE_HOME")
-    shown = yaml.safe_load(EXAMPLE.read_text())
+def test_the_example_shows_every_setting_at_its_default():
+    # These two are found on each machine, so the example only mentions them.
+    shown = yaml.safe_load(re.sub(r"(?m)^# (?=upstream:|state_dir:)", "", EXAMPLE.read_text()))
 
     assert load(EXAMPLE).model_dump() == load(None).model_dump()
     for keys, model in ((shown, Settings), (shown["policy"], Policy), (shown["limits"], Limits)):
         assert set(keys) == set(model.model_fields)
+    assert set(shown["policy"]["recover"]) == set(Recover.model_fields)
 
 
 def test_flags_over_variables_over_yaml(config, monkeypatch):
