@@ -1,6 +1,7 @@
-"""The `loopbreak` command. Each subcommand imports what it needs, which keeps start-up quick."""
+"""The `loopbreak` command: its flags, and one file for each subcommand, imported only when it is used."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -15,24 +16,33 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="loopbreak", description="A proxy that stops AI agents' tool-call loops.")
     parser.add_argument("--version", action="version", version=f"loopbreak {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
+    scan = commands.add_parser("scan", help="find the loops in your saved sessions")
+    run_usage = "%(prog)s [--upstream URL] [--config FILE] -- COMMAND..."
+    run = commands.add_parser("run", help="run a command behind a proxy of its own", usage=run_usage)
     serve = commands.add_parser("serve", help="run the proxy")
     check = commands.add_parser("check", help="print the policy in force, and whether the upstream answers")
     replay = commands.add_parser("replay", help="show where saved conversations would be stopped")
     demo = commands.add_parser("demo", help="watch a scripted model loop, without the proxy and with it")
 
     for command in (serve, check):
-        command.add_argument("--upstream", metavar="URL", help="the model server (default http://127.0.0.1:8080)")
+        command.add_argument("--upstream", metavar="URL", help="the model server (default: one at a usual local port)")
+    run.add_argument("--upstream", metavar="URL", help="the model server (default: the one that the command would use)")
     serve.add_argument("--host", help="where to listen (default 127.0.0.1)")
     serve.add_argument("--port", metavar="N", help="default 8484")
     serve.add_argument("--workers", metavar="N", help="processes (default 1); `memory: redis://` joins their memory")
-    for command in (serve, check, replay):
+    for command in (scan, run, serve, check, replay):
         default = os.environ.get("LOOPBREAK_CONFIG") or None
         command.add_argument("--config", metavar="FILE", type=Path, default=default, help="settings, in YAML")
-    for command in (check, replay):
+    for command in (scan, check, replay):
         command.add_argument("--model", metavar="NAME", help="use this model's policy")
         command.add_argument("--profile", metavar="NAME", default="", help="use this profile's settings")
-    replay.add_argument("files", metavar="FILE", nargs="*", help="JSON or JSONL, gzipped or not (default: stdin)")
-    replay.add_argument("--json", action="store_true", help="print one line of JSON for each conversation")
+    for command in (scan, replay):
+        command.add_argument("--json", action="store_true", help="print one line of JSON for each conversation")
+    scan.add_argument("paths", metavar="PATH", nargs="*", help="files or folders (default: the harnesses' own)")
+    run.add_argument("words", metavar="COMMAND", nargs=argparse.REMAINDER, help="the agent, with its arguments")
+    check.add_argument("--notify", action="store_true", help="send a trial message to the URLs under notify")
+    replay.add_argument("files", metavar="FILE", nargs="*", help="a saved session or request (default: stdin)")
+    replay.add_argument("--session", metavar="ID", help="only this one, of a file that holds several")
     replay.add_argument("--judge", action="store_true", help="also ask the judge that the settings name")
     demo.add_argument("--watch", action="store_true", help="keep agents running, for the dashboard")
     return parser
@@ -40,9 +50,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # it is None if it was closed
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _run(options)
+        return _dispatch(options)
     except BadSettings as error:
         print(f"loopbreak: {error}", file=sys.stderr)
         return 2
@@ -53,27 +64,50 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
 
 
-def _run(options: argparse.Namespace) -> int:
-    if options.command == "demo":
-        from proxy.cli.demo.show import show
+def _dispatch(options: argparse.Namespace) -> int:
+    flags = {
+        name: value for name, value in vars(options).items() if name in Settings.model_fields and value is not None
+    }
+    match options.command:
+        case "demo":
+            from proxy.cli.demo.show import show
 
-        return show(watch=options.watch)
+            return show(watch=options.watch)
+        case "serve":
+            from proxy.server.serve import serve
+
+            serve(Source(options.config, flags))
+            return 0
+        case "run":
+            from proxy.cli.run import run
+
+            return run(
+                options.words[1:] if options.words[:1] == ["--"] else options.words, Source(options.config, flags)
+            )
+        case "scan":
+            from proxy.cli.scan import scan
+
+            return scan(options.paths, _settings(options, flags), options)
+        case "replay":
+            from proxy.cli.replay import replay
+
+            return replay(options.files or ["-"], _settings(options, flags), options)
+        case _:
+            from proxy.cli.check import check
+            from proxy.server.discovery import search
+
+            settings = _settings(options, flags)
+            if "upstream" not in settings.model_fields_set:
+                found, searched = search(but=[settings.port])
+                print(f"# {searched}")
+                settings = settings.model_copy(update={"upstream": found or settings.upstream})
+            return check(settings, options.model, options.profile, trial=options.notify)
+
+
+def _settings(options: argparse.Namespace, flags: dict[str, str]) -> Settings:
     for warning in ignored_variables():
         print(f"loopbreak: {warning}", file=sys.stderr)
-    flags = {name: value for name, value in vars(options).items() if name in Settings.model_fields}
-    if options.command == "serve":
-        from proxy.server.serve import serve
-
-        serve(Source(options.config, flags))
-        return 0
     settings = load(options.config, flags)
     if options.profile and options.profile not in settings.profiles:
         raise BadSettings(f"no profile named {options.profile!r}; known: {', '.join(settings.profiles) or 'none'}")
-    if options.command == "check":
-        from proxy.cli.check import check
-
-        return check(settings, options.model, options.profile)
-    from proxy.cli.replay import replay
-
-    files = options.files or ["-"]
-    return replay(files, settings, options.model, options.profile, as_json=options.json, judging=options.judge)
+    return settings

@@ -1,5 +1,6 @@
-"""Prints what `replay` finds, for people or for programs."""
+"""`loopbreak replay`: a saved conversation step by step, and where it would be stopped."""
 
+import argparse
 import asyncio
 import json
 import sys
@@ -10,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 from proxy.config.loading import BadSettings
 from proxy.config.policy import Policy
 from proxy.config.settings import Settings
+from proxy.conversation import Turn
 from proxy.conversation.text import one_line
 from proxy.report import outline
-from proxy.sessions import files
-from proxy.sessions.walk import Stop, first_stop
+from proxy.sessions import reading, walk
+from proxy.sessions.session import Session, Unreadable
+from proxy.sessions.walk import Stop
 
 if TYPE_CHECKING:
     from proxy.sessions.judged import Judged
@@ -23,41 +26,40 @@ class _Progress:
     """A line on stderr now and then, once a run has lasted long enough to need one."""
 
     def __init__(self) -> None:
-        self.conversations = self.stopped = self.messages = 0
+        self.conversations = self.stopped = self.replies = 0
         self._due = time.monotonic() + 2
 
     def tick(self) -> None:
-        self.messages += 1
+        self.replies += 1
         if time.monotonic() > self._due:
             self._due = time.monotonic() + 2
-            print(f"... {self.conversations} conversations done, {self.messages} messages judged", file=sys.stderr)
+            print(f"... {self.conversations} conversations done, {self.replies} replies judged", file=sys.stderr)
 
 
-def replay(
-    names: Sequence[str], settings: Settings, model: str | None, profile: str, *, as_json: bool, judging: bool = False
-) -> int:
+def replay(names: Sequence[str], settings: Settings, options: argparse.Namespace) -> int:
     """Returns the exit status: 1 if anything could not be read, or the judge gave no verdict."""
+    model, profile, judging = options.model, options.profile, options.judge
     if judging and not _names_a_judge(settings, model, profile):
         raise BadSettings("--judge: no judge is set: give policy.judge.url, or LOOPBREAK_POLICY__JUDGE__URL")
     progress, status = _Progress(), 0
-    for saved in (saved for name in names for saved in files.read(name)):
-        if isinstance(saved, files.Unreadable):
-            print(one_line(f"loopbreak: {saved.where}: {saved.why}", 500), file=sys.stderr)
+    for saved in (saved for name in names for saved in reading.read(name, options.session)):
+        if isinstance(saved, Unreadable):
+            print(one_line(f"loopbreak: {saved}", 500), file=sys.stderr)
             status = 1
             continue
         policy, _ = settings.policy_for(model or saved.model, profile)
-        stop = first_stop(saved.conversation, policy, progress.tick)
-        judged = _hear(saved, policy, stop) if judging else None
+        stop = next(walk.stops(saved.conversation, policy, progress.tick), None)
+        judged = _ask_judge(saved, policy, stop) if judging else None
         if judged:
             stop, status = judged.stop or stop, 1 if judged.failures else status
         progress.conversations += 1
         progress.stopped += stop is not None
-        if as_json:
+        if options.json:
             line = {"id": saved.id, "stopped_at": stop and stop.turn.at, "rule": stop and stop.rule}
             print(json.dumps(line | ({"judge": judged and _as_json(judged)} if judging else {})), flush=judging)
         else:
             _show(saved, stop, policy, judged)
-    if not as_json and progress.conversations > 1:
+    if not options.json and progress.conversations > 1:
         print(f"{progress.stopped} of {progress.conversations} conversations would be stopped.")
     return status
 
@@ -69,7 +71,7 @@ def _names_a_judge(settings: Settings, model: str | None, profile: str) -> bool:
     return model is None and any(policy.judge for policy in by_model)
 
 
-def _hear(saved: files.Saved, policy: Policy, stop: Stop | None) -> "Judged | None":
+def _ask_judge(saved: Session, policy: Policy, stop: Stop | None) -> "Judged | None":
     from proxy.sessions.judged import hear  # with the HTTP client, which is slow to import
 
     judged = asyncio.run(hear(saved.conversation, policy, policy.judge, stop)) if policy.judge else None
@@ -83,11 +85,11 @@ def _as_json(judged: "Judged") -> dict[str, Any]:
     return {"asked": judged.asked, "failed": failed, "flagged_at": judged.flagged_at, "reason": judged.reason}
 
 
-def _show(saved: files.Saved, stop: Stop | None, policy: Policy, judged: "Judged | None") -> None:
+def _show(saved: Session, stop: Stop | None, policy: Policy, judged: "Judged | None") -> None:
     print(one_line(f"== {saved.id}" + (f" ({saved.model})" if saved.model else ""), 200))
-    lines = outline.lines(saved.conversation.events, policy)
-    shown = [line for line in lines if stop is None or line.at <= stop.turn.at]
-    for line in shown:
+    events = saved.conversation.events
+    end = next((at + 1 for at, event in enumerate(events) if stop and event is stop.turn), len(events))
+    for line in outline.lines(events[:end], policy):
         mark = f"= {line.like}" if line.like else "no news" if line.result is not None and not line.new else ""
         print(f"{line.step or '':>5} {mark:<8} {line.brief()}")
     if judged and not judged.stop:
@@ -99,5 +101,5 @@ def _show(saved: files.Saved, stop: Stop | None, policy: Policy, judged: "Judged
         return
     verb = "Was stopped" if stop.recorded else "Would stop"
     print(one_line(f"{verb} at message {stop.turn.at} ({stop.rule}): {stop.reason}", 1000))
-    later = sum(line.kind == "step" for line in lines[len(shown) :])
+    later = sum(len(event.steps) for event in events[end:] if isinstance(event, Turn))
     print(f"Steps after that: {later}.\n" if later else "")

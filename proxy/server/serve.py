@@ -1,20 +1,26 @@
 """Runs the proxy under uvicorn."""
 
+import asyncio
 import contextlib
 import gc
 import logging
 import socket
 import sys
+import threading
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import uvicorn
+from mergedeep import merge  # type: ignore[import-untyped]
 
 from proxy import __version__
-from proxy.config.loading import BadSettings, Source
+from proxy.config.loading import BadSettings, Source, hidden_globs, ignored_variables, load
 from proxy.config.settings import Settings
 from proxy.memory.opening import check_store
-from proxy.server import upstream, workers
+from proxy.report import notifications, terminal
+from proxy.report.losses import problems_at_start
+from proxy.server import discovery, upstream, workers
 from proxy.server.app import App
 from proxy.server.upgrade import Declining
 
@@ -54,25 +60,61 @@ def listen(settings: Settings) -> socket.socket:
         raise BadSettings(f"cannot listen on {where}: {why}; set --host or --port") from None
 
 
+def warnings_at_start(settings: Settings) -> list[str]:
+    unusable = asyncio.run(notifications.deliver(settings.notify, None))
+    return [*ignored_variables(), *hidden_globs(settings), *problems_at_start(settings), *unusable]
+
+
+def settled(source: Source, loaded: Settings) -> Settings:
+    """`source.load()` for settings that were read already, since a pipe can be read only once."""
+    flags = merge({}, loaded.model_dump(exclude_unset=True), source.flags)
+    return replace(source, config=None, flags=flags).load()
+
+
+def dashboard_link(url: str, settings: Settings, source: Source) -> str:
+    # A token from the settings is a key, and stays out of logs. A browser sends no fragment to any server.
+    return f"{url}/_loopbreak/" + (f"#token={source.made_token}" if settings.admin_token == source.made_token else "")
+
+
 def serve(source: Source) -> None:
-    settings = source.load()
+    settings = load(source.config, source.flags)
     check_store(settings)
-    _log_to_terminal()
-    _tune_interpreter()
     listening = listen(settings)
+    found, searched = None, ""
+    if "upstream" not in settings.model_fields_set:
+        found, searched = discovery.search(but=[settings.port])
+        source = replace(source, defaults={"upstream": found} if found else {})
+    settings = settled(source, settings)
+    _log_to_terminal()
+    for warning in warnings_at_start(settings):
+        log.warning(f"warning: {warning}")
+    if searched:
+        log.log(logging.INFO if found else logging.WARNING, searched)
+    else:  # in a thread, as a name can take long to resolve
+        threading.Thread(target=_warn_of_silence, args=[settings.upstream], daemon=True).start()
+    _tune_interpreter()
     host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
     url = f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
-    print(f"loopbreak {__version__} guards {upstream.shown(settings.upstream)} (mode {settings.policy.mode}).")
-    print(f"Point your agent at it:\n\n    export OPENAI_BASE_URL={url}/v1\n")
-    # A token from the settings is a key, and stays out of logs. A browser sends no fragment to any server.
-    sign_in = f"#token={source.made_token}" if settings.admin_token == source.made_token else ""
-    print(f"Dashboard: {url}/_loopbreak/{sign_in}", flush=True)
+    terminal.say(f"loopbreak {__version__} guards {upstream.shown(settings.upstream)} (mode {settings.policy.mode}).")
+    terminal.say(f"Point your agent at it:\n\n    export OPENAI_BASE_URL={url}/v1\n")
+    terminal.say(f"Dashboard: {dashboard_link(url, settings, source)}")
     if settings.workers == 1:
-        return uvicorn.Server(configure(App(settings, source), settings)).run([listening])
+        return _FlushingServer(configure(App(settings, source), settings)).run([listening])
     if settings.memory == "local":
         log.warning(f"warning: {_UNSHARED}")
     make_app = partial(_worker, source, settings.model_dump(exclude_unset=True))
     return workers.supervise(configure(make_app, settings), listening, settings.workers)
+
+
+class _FlushingServer(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        terminal.flush()  # uvicorn then ends the process by its signal, which runs no exit handler
+
+
+def _warn_of_silence(url: str) -> None:
+    if silence := discovery.silence_of(url):
+        log.warning(f"warning: {silence}")
 
 
 def _worker(source: Source, at_start: dict[str, Any]) -> App:
@@ -88,8 +130,7 @@ def _worker(source: Source, at_start: dict[str, Any]) -> App:
 
 
 def _log_to_terminal() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
-    log.setLevel(logging.INFO)
+    terminal.start()
     uvicorns = logging.getLogger("uvicorn.error")
     uvicorns.setLevel(logging.INFO)
     uvicorns.addFilter(_worth_showing)

@@ -1,1 +1,12 @@
-"""Saved conversations: one reader a format, and the walk that puts a history before the breaker."""
+"""Saved conversations: how they are found and read, and the walk that puts one before the breaker.
+
+    places -> files, sqlite -> reading -> formats/ -> session -> walk -> waste
+
+places          where harnesses keep their sessions
+files, sqlite   a file's JSON values, and a database's rows
+reading         which format a file has: the way in
+formats/        one file a format
+session         what all of them are read into, with `history` and `tree` to build it
+walk            each reply with the breaker as it stood before it
+waste, judged   what the refused replies cost, and what a second model makes of them
+"""

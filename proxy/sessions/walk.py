@@ -1,6 +1,6 @@
-"""Judges each of the model's turns from the history before it, with the proxy's own guard and referee."""
+"""Puts each of a saved history's replies before the proxy's own breaker, with what came before it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from proxy.breaker.breaker import Breaker
@@ -20,15 +20,22 @@ class Stop:
     recorded: bool = False  # whether the history itself holds the refusal
 
 
-def first_stop(conversation: Conversation, policy: Policy, tick: Callable[[], None] = lambda: None) -> Stop | None:
+def replies(conversation: Conversation, policy: Policy) -> Iterator[tuple[Turn, Breaker]]:
+    """Each reply with the breaker as it stood before it, which holds only until the next reply is taken."""
     state = State(policy)
     for event in conversation.events:
-        aside = prompts.is_side_request(Conversation(state.events[-1:], conversation.system), policy)
-        if isinstance(event, Turn) and not aside and (stop := _judge(Breaker(state), event)):
-            return stop
+        before = Conversation(state.events[-1:], conversation.system)
+        if isinstance(event, Turn) and not prompts.is_side_request(before, policy):
+            yield event, Breaker(state)
         state.feed(event)
+
+
+def stops(conversation: Conversation, policy: Policy, tick: Callable[[], None] = lambda: None) -> Iterator[Stop]:
+    """Every reply that would be refused, given what really came before it."""
+    for turn, breaker in replies(conversation, policy):
+        if stop := _judge(breaker, turn):
+            yield stop
         tick()
-    return None
 
 
 def _judge(breaker: Breaker, turn: Turn) -> Stop | None:

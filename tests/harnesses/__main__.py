@@ -26,7 +26,7 @@ def parse() -> argparse.Namespace:
         parser.error(f"unknown: {', '.join(sorted(unknown))}. {parser.epilog}")
     harnesses = [name for name in HARNESSES if name in options.names] or HARNESSES
     scenarios = [name for name in SCENARIOS if name in options.names] or SCENARIOS
-    options.pairs = [(h, s) for h in harnesses for s in scenarios if SCENARIOS[s].suits(HARNESSES[h])]
+    options.pairs = [(h, s) for h in harnesses for s in scenarios if SCENARIOS[s].applies(HARNESSES[h])]
     if not options.pairs:
         parser.error("none of these scenarios applies to these harnesses")
     if missing := [program for program in ("unshare", "npm", "tmux", "bwrap") if not shutil.which(program)]:

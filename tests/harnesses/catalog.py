@@ -20,6 +20,7 @@ class Harness:
     files: dict[str, str] = field(default_factory=dict)  # by their path in the home folder
     chat: list[str] = field(default_factory=list)  # the command for an interactive session
     ready: str = ""  # what that shows once it takes input
+    has_tools: bool = True
 
 
 def _installed(name: str, path: str) -> list[str]:
@@ -33,6 +34,7 @@ def _client(name: str, script: str) -> list[str]:
 _OPENAI = {"OPENAI_BASE_URL": "{url}/v1", "OPENAI_API_KEY": "dummy"}
 
 _OPENCODE_CONFIG = {
+    "$schema": "https://opencode.ai/config.json",
     "autoupdate": False,
     "share": "disabled",
     "provider": {
@@ -54,6 +56,7 @@ OPENCODE = Harness(
 )
 
 _QWEN_CONFIG = {
+    "$version": 4,
     "general": {"enableAutoUpdate": False},
     "privacy": {"usageStatisticsEnabled": False},
     "model": {"generationConfig": {"contextWindowSize": CONTEXT}},
@@ -109,12 +112,14 @@ CLAUDE_CODE = Harness(
     start="-p",
     again="-c -p",
     env={
-        "ANTHROPIC_BASE_URL": "{url}",
         "ANTHROPIC_AUTH_TOKEN": "dummy",
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(CONTEXT),
     },
-    files={".claude.json": json.dumps(_CLAUDE_STATE)},
+    files={
+        ".claude.json": json.dumps(_CLAUDE_STATE),
+        ".claude/settings.json": json.dumps({"env": {"ANTHROPIC_BASE_URL": "{url}"}}),
+    },
     chat=_CLAUDE,
     ready="for shortcuts",
 )
@@ -142,7 +147,7 @@ _HERMES_CONFIG = {
     "model": {
         "provider": "custom",
         "base_url": "{url}/v1",
-        "api_key": "dummy",
+        "api_key": "dummy-key",
         "default": "mock",
         "context_length": CONTEXT,
     },
@@ -184,6 +189,15 @@ DSH = Harness(
     ready="Ready.",
 )
 
+AIDER = Harness(
+    "aider",
+    [*_installed("aider", "bin/aider"), "--no-git", "--yes-always", "--no-analytics", "--no-check-update"],
+    start="--no-show-model-warnings --model openai/mock --message",
+    env={"LITELLM_LOCAL_MODEL_COST_MAP": "True"},
+    files={".env": "OPENAI_API_BASE={url}/v1\nOPENAI_API_KEY=dummy\n"},
+    has_tools=False,
+)
+
 _NO_TRACING = {"OPENAI_AGENTS_DISABLE_TRACING": "1"}
 LIBRARIES = (
     Harness("openai-agents", _client("openai-agents", "with_openai_agents.py"), env=_OPENAI | _NO_TRACING),
@@ -191,4 +205,4 @@ LIBRARIES = (
     Harness("pydantic-ai", _client("pydantic-ai", "with_pydantic_ai.py"), env=_OPENAI),
 )
 
-HARNESSES = {each.name: each for each in (OPENCODE, QWEN_CODE, CODEX, CLAUDE_CODE, PI, HERMES, DSH, *LIBRARIES)}
+HARNESSES = {each.name: each for each in (OPENCODE, QWEN_CODE, CODEX, CLAUDE_CODE, PI, HERMES, DSH, AIDER, *LIBRARIES)}

@@ -21,6 +21,7 @@ NPM = {
 }
 PIP = {
     "hermes": ["hermes-agent==0.19.0"],
+    "aider": ["aider-chat==0.86.2"],
     "dsh": ["deepseek-harness-sdk==0.2.1rc2"],
     "openai-agents": ["openai-agents==0.28.0"],
     "langchain": ["langchain==1.7.1", "langchain-openai==1.8.11"],

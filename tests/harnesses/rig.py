@@ -19,6 +19,8 @@ from tests.harnesses.install import CACHE
 from tests.harnesses.scripts import CHECK, Script
 from tests.harnesses.tap import Tap
 
+# Another installation can be put to the test, such as one from a wheel.
+LOOPBREAK = os.environ.get("TESTED_COMMAND") or str(Path(sys.executable).with_name("loopbreak"))
 PATIENCE = 240  # seconds, after which a harness counts as hung
 
 
@@ -52,11 +54,15 @@ async def process(command: list[str], log: Path, **options) -> AsyncIterator[asy
 @contextlib.asynccontextmanager
 async def proxy(upstream: str, folder: Path, policy: dict) -> AsyncIterator[str]:
     config = folder / "loopbreak.yaml"
-    config.write_text(json.dumps({"policy": policy, "incident_log": str(folder / "incidents.jsonl")}))
+    config.write_text(
+        json.dumps(
+            {"policy": policy, "incident_log": str(folder / "incidents.jsonl"), "state_dir": str(folder / "state")}
+        )
+    )
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    url, program = f"http://127.0.0.1:{port}", str(Path(sys.executable).with_name("loopbreak"))
-    command = [program, "serve", "--upstream", upstream, "--port", str(port), "--config", str(config)]
+    url = f"http://127.0.0.1:{port}"
+    command = [LOOPBREAK, "serve", "--upstream", upstream, "--port", str(port), "--config", str(config)]
     async with process(command, folder / "proxy.log", env={}, cwd=folder) as child:
         async with aiohttp.ClientSession() as client, asyncio.timeout(PATIENCE):
             while True:
@@ -90,6 +96,8 @@ class Run:
             **{name: value.format(url=url, home=home) for name, value in harness.env.items()},
         }
         self.turns = 0
+        self.wrapper: list[str] = []  # what starts the harness
+        self.settings = {path: path.read_text() for path in files}
 
     @property
     def ran(self) -> list[str]:
@@ -103,7 +111,7 @@ class Run:
         log = self.folder / f"turn-{self.turns}.log"
         # opencode puts quotes around an argument with spaces, and a quoted `loopbreak allow` does nothing.
         words = prompt.split() if self.harness.name == "opencode" else [prompt]
-        command = [*self.harness.program, *arguments.split(), *words]
+        command = [*self.wrapper, *self.harness.program, *arguments.split(), *words]
         async with process(command, log, env=self.env, cwd=self.project) as child:
             await until(lambda: child.returncode is not None, "the harness to exit")
         return Ended(child.returncode, log.read_text(errors="replace"))

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from tests.harnesses import compaction, goals, idle, loops, subagents
+from tests.harnesses import commands, compaction, goals, idle, loops, subagents
 from tests.harnesses.catalog import Harness
 from tests.harnesses.rig import Bench
 
@@ -12,6 +12,10 @@ from tests.harnesses.rig import Bench
 class Scenario:
     play: Callable[[Bench], Awaitable[str]]  # returns the table's cell, or raises
     suits: Callable[[Harness], object] = lambda harness: True
+    needs_tools: bool = True
+
+    def applies(self, harness: Harness) -> bool:
+        return bool(self.suits(harness)) and (harness.has_tools or not self.needs_tools)
 
 
 def _only(*names: str) -> Callable[[Harness], bool]:
@@ -33,5 +37,11 @@ SCENARIOS = {
     "compacted-stop": Scenario(compaction.after, _only("opencode", "qwen-code", "codex", "claude-code")),
     "sub-agent": Scenario(subagents.child, _only(*subagents.SUITED)),
     "respawn": Scenario(subagents.respawn, _only(*subagents.SUITED)),
+    "run": Scenario(commands.run, lambda harness: harness.name != "dsh", needs_tools=False),
+    "run-upstream": Scenario(commands.run_upstream, _only(*commands.CONFIGURED)),
+    "run-screen": Scenario(commands.run_screen, _only("qwen-code", "codex", "claude-code", "hermes")),
+    "scan": Scenario(commands.scan, _only(*commands.CONFIGURED)),
+    "scan-compacted": Scenario(commands.scan_compacted, _only(*commands.CONFIGURED)),
+    "scan-sub-agent": Scenario(commands.scan_sub_agent, _only(*subagents.SUITED)),
     "held": Scenario(idle.held, _only(*idle.SUITED)),
 }

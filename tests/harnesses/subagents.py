@@ -20,19 +20,23 @@ SUITED = tuple(_SPAWN)
 class Family(Script):
     """The steps are the parent's. Every sub-agent runs one check for ever."""
 
+    def __init__(self, steps, patience: int = 100) -> None:
+        super().__init__(steps)
+        self.patience = patience
+
     def step(self, asked: Asked) -> Reply:
         if any(isinstance(event, Prompt) and ERRAND in event.text for event in asked.conversation.events[:1]):
-            return shell(asked, "./check a") if len(self.asked) < 100 else Reply("I give up.")
+            return shell(asked, "./check a") if len(self.asked) < self.patience else Reply("I give up.")
         return super().step(asked)
 
 
-def _spawn(bench: Bench) -> Reply:
+def spawn(bench: Bench) -> Reply:
     name, arguments = _SPAWN[bench.harness.name]
     return Reply(calls=[(name, {"description": "Look into a", "prompt": ERRAND, **arguments})])
 
 
 async def child(bench: Bench) -> str:
-    async with bench.guarded(script := Family([_spawn(bench), "./check parent", Reply("Finished alone")])) as run:
+    async with bench.guarded(script := Family([spawn(bench), "./check parent", Reply("Finished alone")])) as run:
         ended = await run.say(TASK)
     calls = run.ran.count("a")
     assert 2 <= calls <= MOST_IDENTICAL, f"the sub-agent ran {calls} calls"
@@ -42,7 +46,7 @@ async def child(bench: Bench) -> str:
 
 
 async def respawn(bench: Bench) -> str:
-    async with bench.guarded(Family(itertools.repeat(_spawn(bench), 12))) as run:
+    async with bench.guarded(Family(itertools.repeat(spawn(bench), 12))) as run:
         ended = await run.say(TASK)
     spawned = max(sum(ERRAND in step.call.arguments for step in asked.steps) for asked in run.tap.requests)
     # Claude Code's first report has a line that the later ones lack.

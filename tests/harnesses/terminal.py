@@ -42,7 +42,19 @@ class Terminal:
 async def opened(run: Run) -> AsyncIterator[Terminal]:
     terminal = Terminal(run)
     terminal.tmux(
-        "new-session", "-d", "-x", "200", "-y", "200", *ENCLOSED, *run.harness.chat, ";", "set", "remain-on-exit", "on"
+        "new-session",
+        "-d",
+        "-x",
+        "200",
+        "-y",
+        "200",
+        *ENCLOSED,
+        *run.wrapper,
+        *run.harness.chat,
+        ";",
+        "set",
+        "remain-on-exit",
+        "on",
     )
     try:
         await until(lambda: run.harness.ready in terminal.screen, "the harness's prompt")

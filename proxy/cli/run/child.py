@@ -1,0 +1,51 @@
+"""Runs a command on our own terminal, and stays out of the way of its signals."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+
+# A terminal sends these to all of its foreground processes, so there the command gets them without us.
+_TYPED = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGWINCH)
+_OTHERS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+
+
+async def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
+    """Returns the exit status as a shell would give it. Raises OSError if the command cannot be started."""
+    loop = asyncio.get_running_loop()
+
+    def pass_on(number: int) -> None:
+        if child.returncode is None and (number not in _TYPED or _foreground_group() != os.getpgrp()):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(child.pid, number)
+
+    # One that is ignored, as under nohup, must stay so for the command.
+    caught = [number for number in (*_TYPED, *_OTHERS) if signal.getsignal(number) != signal.SIG_IGN]
+    for number in caught:
+        loop.add_signal_handler(number, pass_on, number)
+    try:
+        child = subprocess.Popen(command, env=environment, close_fds=False)  # noqa: ASYNC220
+        child.returncode = await asyncio.to_thread(_wait, child.pid)
+    finally:
+        for number in caught:
+            loop.remove_signal_handler(number)
+    return child.returncode if child.returncode >= 0 else 128 - child.returncode
+
+
+def _wait(pid: int) -> int:
+    while os.WIFSTOPPED(status := os.waitpid(pid, os.WUNTRACED)[1]):
+        # The shell watches us and not the command, so after a Ctrl-Z it takes the terminal back only if we stop too.
+        if _foreground_group() is not None:
+            signal.raise_signal(signal.SIGSTOP)
+            os.kill(pid, signal.SIGCONT)
+    return os.waitstatus_to_exitcode(status)
+
+
+def _foreground_group() -> int | None:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno())
+    except OSError:
+        return None

@@ -1,0 +1,74 @@
+"""A request body of any of the four APIs, a bare list of its messages, or one of our captures."""
+
+import re
+from typing import Any
+
+from proxy import dialects
+from proxy.conversation import Conversation, Step, Turn
+from proxy.dialects.history import call_of, written
+from proxy.dialects.protocol import Dialect, Json
+from proxy.sessions.session import Session, Unreadable
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_CALL = re.compile(r"(tool|function)[_-]?(call|use|invocation|request)s?", re.IGNORECASE)
+
+
+def messages_of(body: Json) -> Any:
+    given = body.get("input")
+    return body.get("messages", [{"role": "user", "content": given}] if isinstance(given, str) else given)
+
+
+def is_message(value: Json) -> bool:
+    return "role" in value or "call_id" in value or value.get("type") == "reasoning"
+
+
+def recognises(body: Json) -> bool:
+    return True
+
+
+def read(body: Json, where: str) -> Session | Unreadable:
+    messages = body["messages"]
+    for at, message in enumerate(messages):
+        if "role" not in message and "type" not in message:
+            return Unreadable(where, f"message {at} is not an object with a role")
+        if message.get("role", "user") not in _ROLES:
+            return Unreadable(where, f"message {at} has the role {message['role']!r}, which no API has")
+    conversation = _dialect_of(messages).read(body | {"input": messages})
+    if (missed := _missed(messages, conversation)) is not None:
+        return Unreadable(where, f"not understood: message {missed} has a form that no known API or library uses")
+    if reply := body.get("refused_reply"):
+        conversation.events.append(_refused(reply, len(messages)))
+    return Session(body.get("id", where), str(body.get("model") or ""), conversation)
+
+
+def _dialect_of(messages: list[Json]) -> Dialect:
+    """A saved history does not name its route, but only one API writes calls in each way."""
+    if any("role" not in message for message in messages):
+        return dialects.BY_NAME["responses"]
+    parts = (part for message in messages if isinstance(message.get("content"), list) for part in message["content"])
+    blocks = any(isinstance(part, dict) and part.get("type") in ("tool_use", "thinking") for part in parts)
+    return dialects.BY_NAME["messages" if blocks else "chat"]
+
+
+def _missed(messages: list[Json], conversation: Conversation) -> int | None:
+    """Many formats borrow the APIs' roles. Read as an API's, they would have no calls, and so no loop."""
+    if any(isinstance(event, Turn) and event.steps for event in conversation.events):
+        return None
+    nothing_read = not conversation.events and not conversation.loose_results
+    odd = (at for at, each in enumerate(messages) if _holds_call(each) or (nothing_read and "role" not in each))
+    return next(odd, None)
+
+
+def _holds_call(node: Any) -> bool:
+    if isinstance(node, list):
+        return any(map(_holds_call, node))
+    return isinstance(node, dict) and any(
+        (inner and _CALL.fullmatch(key)) or (key == "type" and _CALL.fullmatch(str(inner))) or _holds_call(inner)
+        for key, inner in node.items()
+    )
+
+
+def _refused(reply: Json, at: int) -> Turn:
+    """A capture's last turn."""
+    steps = [Step(call_of(call["name"], call["arguments"], call["id"])) for call in reply["calls"]]
+    return Turn(written(reply["text"]), steps, written(reply["reasoning"]), at, at + 1)

@@ -1,0 +1,122 @@
+"""Reads a file of any known format into sessions. What is not understood is yielded as such, never passed over."""
+
+import sqlite3
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from proxy.sessions import files, sqlite
+from proxy.sessions.files import Record
+from proxy.sessions.formats import DATABASES, DOCUMENTS, LOGS, Database, Log, request
+from proxy.sessions.session import MALFORMED, Session, Unreadable, malformed
+
+_MOST_BEFORE_A_LOG = 200  # records of unknown types
+
+
+def read(name: str, only: str | None = None) -> Iterator[Session | Unreadable]:
+    """`-` is standard input. `only` is the id of the one session that is wanted."""
+    found = False
+    try:
+        in_database = name != "-" and sqlite.is_database(Path(name))
+        for each in _database(name, only) if in_database else _file(name):
+            if isinstance(each, Unreadable) or only in (None, str(each.id)):
+                found = True
+                yield each
+    except (*files.FAILURES, sqlite3.Error) as error:
+        yield Unreadable(files.shown(name), getattr(error, "strerror", None) or str(error))
+    else:
+        if not found and (only or not in_database):
+            yield Unreadable(files.shown(name), f"has no session {only}" if only else "is empty")
+
+
+def database_ids(path: Path) -> list[str]:
+    """The sessions of a database, which can be read one by one. Empty for any other file, a bad one too."""
+    try:
+        if not sqlite.is_database(path):
+            return []
+        with sqlite.opened(path) as database:
+            return _format_of(database).ids(database)
+    except (OSError, sqlite3.Error):
+        return []
+
+
+def _format_of(database: sqlite3.Connection) -> Database:
+    tables = sqlite.tables(database)
+    if known := next((known for known in DATABASES if tables >= known.TABLES), None):
+        return known
+    raise sqlite3.DatabaseError("not understood: a database, but not one of opencode's or Hermes's")
+
+
+def _database(name: str, only: str | None) -> Iterator[Session | Unreadable]:
+    with sqlite.opened(Path(name)) as database:
+        known = _format_of(database)
+        for id in [only] if only else known.ids(database):
+            try:
+                yield from known.load(database, id)
+            except MALFORMED as error:
+                yield malformed(f"{name}, session {id}", error)
+
+
+def _file(name: str) -> Iterator[Session | Unreadable]:
+    records, ahead = files.records(name), []
+    for record in records:
+        ahead.append(record)
+        if isinstance(value := record.value, dict):
+            if log := next((log for log in LOGS if log.recognises(value)), None):
+                yield from _log(log(files.shown(name)), chain(ahead, records))
+                return
+            if _is_message(value) or ("type" not in value and request.messages_of(value) is not None):
+                break
+        if isinstance(value, list) or len(ahead) > _MOST_BEFORE_A_LOG:
+            break
+    yield from _documents(files.shown(name), chain(ahead, records))
+
+
+def _log(log: Log, records: Iterator[Record]) -> Iterator[Session | Unreadable]:
+    broken = None
+    for record in records:
+        if broken:  # only now, as the last line may be one that the harness is still writing
+            yield broken
+        broken = record.value if isinstance(record.value, Unreadable) else None
+        if not broken:
+            try:
+                log.add(record.value)
+            except MALFORMED as error:
+                yield malformed(record.where, error)
+    yield from log.sessions()
+
+
+def _documents(name: str, records: Iterator[Record]) -> Iterator[Session | Unreadable]:
+    """Each record is a conversation, a list of them, or one message of the file's conversation."""
+    messages = []
+    for record in records:
+        where, value = record.where, record.value
+        if isinstance(value, Unreadable):
+            yield value
+        elif _is_message(value):
+            messages.append(value)
+        elif isinstance(value, list) and value and not any(map(_is_message, value)):
+            yield from (_document(f"{where}#{number}", inner) for number, inner in enumerate(value, 1))
+        else:
+            yield _document(where, value)
+    if messages:
+        yield _document(name, messages)
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and "messages" not in value and any(known.is_message(value) for known in DOCUMENTS)
+
+
+def _document(where: str, value: Any) -> Session | Unreadable:
+    body = value if isinstance(value, dict) else {"messages": value}
+    messages = request.messages_of(body)
+    if not isinstance(messages, list):
+        return Unreadable(where, "not understood: expected a harness's session, a list of messages, or a request")
+    if odd := [at for at, message in enumerate(messages) if not isinstance(message, dict)]:
+        return Unreadable(where, f"message {odd[0]} is not an object with a role")
+    body = body | {"messages": messages}
+    try:
+        return next(known for known in DOCUMENTS if known.recognises(body)).read(body, where)
+    except MALFORMED as error:
+        return malformed(where, error)
