@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import aiohttp  # not httpx, which an idle proxy does not load
 
 from proxy.config.programs import SERVER_PORTS
+from proxy.report import outbound
 from proxy.server import upstream
 
 _SECONDS = 2
@@ -54,5 +55,5 @@ def silence_of(url: str) -> str | None:
     try:
         socket.create_connection((address.hostname, port), _SECONDS).close()
     except (OSError, UnicodeError) as error:
-        return upstream.unreachable(url, error)
+        return upstream.unreachable(url, outbound.why(error))
     return None
