@@ -133,6 +133,7 @@ class Policy(Section):
 
     runaway: bool = True
     max_copies: PositiveInt = 8
+    max_silence_seconds: Annotated[PositiveFloat | None, Off] = 240
 
     heal: bool = True
     chat_commands: bool = True
@@ -144,6 +145,3 @@ class Policy(Section):
     side_requests: tuple[Opening, ...] = ()
     summaries: tuple[Opening, ...] = ()
     volatile: tuple[Annotated[str, AfterValidator(_compiles)], ...] = ()
-
-    def exempts(self, tool: str) -> bool:
-        return any(matches(tool, glob) for glob in self.exempt_tools)
