@@ -4,7 +4,7 @@ RUNS = .venv/.runs
 READY = .venv/.ready
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo run test lint test-real test-harnesses fuzz bench pins
+.PHONY: demo run test lint test-real test-harnesses test-vllm fuzz bench bench-scan pins
 
 $(RUNS): pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
@@ -32,6 +32,9 @@ lint: $(READY)
 test-real: $(READY)
 	$(BIN)/python -m tests.real $(ARGS)
 
+test-vllm: $(READY)
+	$(BIN)/python -m tests.vllm $(ARGS)
+
 test-harnesses: $(READY)
 	$(BIN)/python -m tests.harnesses $(ARGS)
 
@@ -42,6 +45,9 @@ fuzz: $(READY)
 bench: $(READY)
 	$(INSTALL) -e '.[bench]'
 	$(BIN)/python -m bench.speed $(ARGS)
+
+bench-scan: $(READY)
+	$(BIN)/python -m bench.scan $(ARGS)
 
 # Needs uv. Pins for every platform, from the ranges in pyproject.toml.
 PIN = uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
