@@ -16,17 +16,21 @@ from tests.harnesses.offline import raise_loopback, restart_offline
 
 _PROXIES = ["nginx", "LiteLLM", "loopbreak"]
 # Each list runs on a proxy of its own, so that peak memory belongs to the measure.
-_RUNS = [["idle", "small", "events", "crowd"], ["medium", "large", "gap"]]
+_RUNS = [["idle", "small", "events", "crowd"], ["medium", "large", "shapes"], ["gap"], ["tiny_steps"]]
+_TOO_SLOW = ("shapes", "tiny_steps")  # for LiteLLM
 
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench ARGS=")
     parser.add_argument("--proxies", nargs="+", choices=_PROXIES, default=_PROXIES)
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="also measure another version of loopbreak")
     parser.add_argument("--measures", nargs="*", choices=[name for run in _RUNS for name in run])
     parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of this many")
     parser.add_argument("--soak", type=int, default=100_000, metavar="REQUESTS")
     parser.add_argument("--chart", type=Path, default=proxies.ROOT / ".cache/speed.png")
-    return parser.parse_args()
+    options = parser.parse_args()
+    options.proxies = [*options.proxies, *([str(options.against.resolve())] if options.against else [])]
+    return options
 
 
 async def _measure(options: argparse.Namespace, home: Path) -> dict[str, dict[str, float]]:
@@ -41,6 +45,7 @@ async def _measure(options: argparse.Namespace, home: Path) -> dict[str, dict[st
                 print(f"round {round + 1}: {name}", file=sys.stderr)
                 for run in _RUNS:
                     wanted = [measure for measure in run if options.measures is None or measure in options.measures]
+                    wanted = [measure for measure in wanted if name != "LiteLLM" or measure not in _TOO_SLOW]
                     for key, value in (await _run(name, wanted, home)).items():
                         found[name][key].append(value)
         if options.soak:
@@ -80,9 +85,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home:
         figures = uvloop.run(_measure(options, Path(home)))
     _report(figures)
-    options.chart.parent.mkdir(exist_ok=True)
-    chart.draw(figures, options.chart)
-    print(f"\nChart: {options.chart}")
+    if options.measures is None:
+        options.chart.parent.mkdir(exist_ok=True)
+        chart.draw({name: figures[name] for name in figures if name in ("direct", *_PROXIES)}, options.chart)
+        print(f"\nChart: {options.chart}")
 
 
 main()

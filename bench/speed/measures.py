@@ -61,6 +61,24 @@ async def large(proxy: Running) -> dict:
     return {"cpu_4mb_ms": cpu * 1e3, "orjson_4mb_ms": (time.process_time() - before) / len(bodies) * 1e3}
 
 
+async def shapes(proxy: Running) -> dict:
+    """Each kind of history at its usual size and at ten times that, from two agents that take turns."""
+    await _replies_have(4)
+    figures = {}
+    for shape, (_, usual) in traffic.SHAPES.items():
+        for times in (1, 10) if usual else ():
+            runs = [traffic.growing(next(_tasks), usual * times, 8, shape) for _ in range(2)]
+            bodies = [body for pair in zip(*runs, strict=True) for body in pair]
+            figures[f"cpu_{shape}_{usual * times // 1000}kb_ms"] = (await _in_turn(proxy, bodies))[1] * 1e3
+    return figures
+
+
+async def tiny_steps(proxy: Running) -> dict:
+    await _replies_have(4)
+    assert (await load.once(proxy.port, *traffic.growing(next(_tasks), 95_000_000, 1, "tiny"))).status == 200
+    return {"tiny_steps_mb": proxy.megabytes("VmHWM")}
+
+
 async def _streams(proxy: Running, count: int, events: int, pace: float, spread: float) -> list[load.Reply]:
     async def stream(number: int) -> load.Reply:
         body = traffic.history(next(_tasks), 0)
@@ -78,11 +96,11 @@ async def _streams(proxy: Running, count: int, events: int, pace: float, spread:
 
 
 async def events(proxy: Running) -> dict:
-    """24 streams of 50 tokens a second, out of step with each other. Their requests' cost is included."""
+    """32 streams of 50 tokens a second, out of step with each other. Their requests' cost is included."""
     before = proxy.cpu()
-    replies = await _streams(proxy, 24, 750, 0.02, spread=0.1)
-    assert len(replies) == 24
-    return {"event_us": (proxy.cpu() - before) / (24 * 750) * 1e6}
+    replies = await _streams(proxy, 32, 500, 0.02, spread=0.1)
+    assert len(replies) == 32
+    return {"event_us": (proxy.cpu() - before) / (32 * 500) * 1e6}
 
 
 async def crowd(proxy: Running) -> dict:
@@ -91,21 +109,23 @@ async def crowd(proxy: Running) -> dict:
     return {"crowd_intact": len(intact), "crowd_mb": proxy.megabytes("VmHWM")}
 
 
-async def _worst_gap(proxy: Running, size: int) -> float:
-    bodies = traffic.growing(next(_tasks), size, 3)
-    streams = asyncio.create_task(_streams(proxy, 4, 300, 0.01, spread=0.01))
+async def _worst_gap(proxy: Running, bodies: list[bytes]) -> float:
+    """Only the mock's first word of each other reply is awaited, or the whole of a huge event."""
+    streams = asyncio.create_task(_streams(proxy, 4, 600, 0.01, spread=0.01))
     for body in bodies:
         await asyncio.sleep(0.5)
         with await load.connect(proxy.port) as connection:
             connection.ask(body)
-            while not connection.reply.parts and not connection.done.done():  # noqa: ASYNC110
+            while (b"huge" in body[:20] or not connection.reply.parts) and not connection.done.done():  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
     return max(b - a for reply in await streams for a, b in itertools.pairwise(reply.times)) * 1e3
 
 
 async def gap(proxy: Running) -> dict:
-    """The longest silence in streams of 100 tokens a second, while another client sends huge histories."""
-    return {"gap_4mb_ms": await _worst_gap(proxy, 4_000_000), "gap_40mb_ms": await _worst_gap(proxy, 40_000_000)}
+    """The longest silence in streams of 100 tokens a second, beside huge histories or replies of one huge event."""
+    loads = {f"gap_{size}mb_ms": traffic.growing(next(_tasks), size * 1_000_000, 3) for size in (4, 40)}
+    loads["gap_15mb_event_ms"] = [traffic.history(next(_tasks), 0).replace(b'"mock"', b'"huge"') for _ in range(3)]
+    return {name: await _worst_gap(proxy, bodies) for name, bodies in loads.items()}
 
 
 async def soak(proxy: Running, total: int) -> list[tuple[int, float, int]]:

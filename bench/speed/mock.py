@@ -12,7 +12,7 @@ import httptools
 import orjson
 import uvloop
 
-from bench.speed.traffic import tokens
+from bench.speed.traffic import long_text, tokens
 
 _HEAD = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": "mock"}
 
@@ -35,6 +35,7 @@ class Connection(asyncio.Protocol):
     events = 1
     pace = 0.0
     words: list[bytes]
+    huge: bytes  # the one event that the model `huge` answers with
 
     def connection_made(self, transport):
         self.transport, self.parser, self.start = transport, httptools.HttpRequestParser(self), b""
@@ -74,7 +75,7 @@ class Connection(asyncio.Protocol):
         write, due = self.transport.write, time.monotonic()
         write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")
         write(_chunk({"role": "assistant", "content": None}))
-        for word in self.words[: self.events]:
+        for word in [self.huge] if b'"huge"' in self.start else self.words[: self.events]:
             write(word)
             if self.pace:
                 due += self.pace
@@ -86,6 +87,7 @@ class Connection(asyncio.Protocol):
 
 async def serve(port: int) -> None:
     Connection.words = [_chunk({"content": token}) for token in tokens()]
+    Connection.huge = _chunk({"content": long_text(15_000_000)})
     server = await asyncio.get_running_loop().create_server(Connection, "127.0.0.1", port, backlog=4096)
     await server.serve_forever()
 

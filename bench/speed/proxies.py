@@ -42,7 +42,7 @@ def install_litellm() -> None:
 
 
 def _command(name: str, port: int, home: Path) -> list[str]:
-    config = home / f"{name}.conf.yaml"
+    config = home / f"{Path(name).name}.conf.yaml"
     if name == "direct":
         return [sys.executable, "-m", "bench.speed.mock", str(port)]
     if name == "nginx":
@@ -73,15 +73,16 @@ class Running:
 
 @contextlib.asynccontextmanager
 async def running(name: str, home: Path):
+    """`name` may also be the path of another checkout."""
     port = MOCK if name == "direct" else MOCK + 1
     environment = {
         "HOME": str(home),
-        "PYTHONPATH": str(ROOT),
+        "PYTHONPATH": name if Path(name).is_absolute() else str(ROOT),
         "LITELLM_MASTER_KEY": load.KEY,
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or it would try to fetch its price list
     }
     command, began = _command(name, port, home), time.perf_counter()
-    with (home / f"{name}.log").open("wb") as log:
+    with (output := home / f"{Path(name).name}.log").open("wb") as log:
         process = await asyncio.create_subprocess_exec(*command, env=environment, cwd=home, stdout=log, stderr=log)
     try:
         while process.returncode is None and time.perf_counter() < began + 120:
@@ -90,7 +91,7 @@ async def running(name: str, home: Path):
                     break
             await asyncio.sleep(0.02)
         else:
-            raise RuntimeError(f"{name} did not start:\n{(home / f'{name}.log').read_text()[-2000:]}")
+            raise RuntimeError(f"{name} did not start:\n{output.read_text()[-2000:]}")
         yield Running(name, port, psutil.Process(process.pid), time.perf_counter() - began)
     finally:
         with contextlib.suppress(ProcessLookupError):
