@@ -1,21 +1,22 @@
 """loopbreak: a proxy between an agent harness and a model server that refuses looping tool calls.
 
     bytes -> server -> dialects -> conversation -> detect -> breaker -> dialects -> server -> bytes
-                                                                 `-> watch
 
-A request carries its whole conversation, so a verdict is a pure function of history, reply and policy.
+A request carries its whole conversation, so a verdict is a function of history, reply and policy. When nothing loops,
+the bytes that go out are the bytes that came in. A package imports only those above it, and I/O begins at `memory`.
 
-- `server` relays bytes, and hands those of an inspected route to the rest.
-- `dialects` read each API's history into a `Conversation`, and its reply into pieces. They also write edits back.
-- `detect` says whether a call would continue a stretch in which nothing is learned. It knows no wire format.
-- `breaker` reads its state from the history, holds or releases each frame of the reply, and words the refusal.
-- `memory` keeps the little that a history cannot show, such as what a compaction erased. It is one more input.
-- `watch` tells people and programs what happened, and takes their orders to stop or allow. It shares
-  `server.services` with the requests, but a failure there never fails one.
-- `replay` runs `detect` and `breaker` on saved conversations, and `demo` runs everything on a scripted model.
-
-Only `server`, `watch`, `memory` and the commands do I/O. What is known about particular harnesses is data, in
-`harnesses`. When nothing loops, the bytes that go out are the bytes that came in.
+    conversation  calls, steps and turns: what every API and every saved session is read into
+    config        settings, policies, and what is known of particular harnesses
+    dialects      one folder for each API: reads its histories and replies, and writes edits back
+    detect        whether a call would continue a stretch that brings nothing new; it knows no wire format
+    breaker       two state machines: a `Gate` for each ask of the model, and a `Reply` for each request of a client
+    memory        which conversation a request belongs to, and the little that its history cannot show
+    report        incidents, captures, metrics, the webhook and notifications
+    judge         a second model's opinion
+    admin         the JSON API and the dashboard
+    server        wires the rest up; its `Exchange` carries events to a `Reply`, and performs the commands
+    sessions      reads saved conversations, and puts them before the same breaker
+    cli           one file for each command, and the demo
 """
 
 __version__ = "0.1.0"
