@@ -7,6 +7,9 @@ import socket
 import sys
 from asyncio.subprocess import PIPE, STDOUT
 
+import httpx
+import pytest
+
 from tests.support.agents import Chat
 from tests.support.rig import Recording, looping
 
@@ -90,3 +93,36 @@ async def test_the_demo_shows_both_runs(monkeypatch):
 
     assert (status, direct.count("$ cat"), guarded.count("$ cat")) == (0, 19, 5)
     assert "[loopbreak] Stopped (repeat)" in guarded
+
+
+async def test_serve_says_at_start_that_its_upstream_does_not_answer():
+    with taken_port() as closed:
+        process = await launch("serve", "--upstream", f"http://127.0.0.1:{closed.getsockname()[1]}", "--port", "0")
+        try:
+            said = await asyncio.wait_for(process.stdout.readuntil(b"Connection refused"), 60)
+        finally:
+            process.terminate()
+            await process.communicate()
+
+    assert b"no answer from the upstream" in said
+
+
+@pytest.mark.parametrize("redirection", [">&- 2>&-", ">/dev/full 2>&1"])
+async def test_serve_works_when_its_output_cannot_be_written(http, redirection):
+    with taken_port() as free:
+        port = free.getsockname()[1]
+    async with Recording(looping).serving() as upstream:
+        command = f'exec "$0" -m proxy serve --upstream {upstream} --port {port} {redirection}'
+        process = await asyncio.create_subprocess_exec("sh", "-c", command, sys.executable)
+        try:
+            while process.returncode is None:
+                with contextlib.suppress(httpx.ConnectError):
+                    await http.get(f"http://127.0.0.1:{port}/_loopbreak/health")
+                    break
+                await asyncio.sleep(0.1)
+            agent = Chat(f"http://127.0.0.1:{port}").say("Go.")
+            async with agent.client:
+                assert (await agent.work()).refused
+        finally:
+            process.terminate()
+            await process.wait()

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from proxy.cli.demo.model import Model
 from proxy.cli.demo.wire import Reply
+from proxy.config.programs import SERVER_PORTS
 from tests.harnesses.catalog import CONTEXT, QWEN_CODE
 from tests.harnesses.compaction import Filling
 from tests.harnesses.loops import MOST_ALTERNATING, REFUSAL, TASK
@@ -73,6 +74,27 @@ async def run_upstream(bench: Bench) -> str:
     assert not run.tap.requests, "the server in its settings was asked"
     _assert_guarded(run, ended.code, ended.output)
     return "exit 3"
+
+
+async def run_search(bench: Bench) -> str:
+    """With no URL anywhere, the server at a usual port is taken. Here, nothing else can be listening."""
+    harness = replace(
+        bench.harness, env={name: value for name, value in bench.harness.env.items() if "{url}" not in value}
+    )
+    for port in SERVER_PORTS:
+        async with (
+            replace(bench, harness=harness).direct(Healthy()) as run,
+            Model(Script(loop("a", "b"))).serving(port) as url,
+        ):
+            run.wrapper = [*_RUN, "--"]
+            ended = await run.say(TASK)
+            log = run.folder / "serve.log"
+            async with process([LOOPBREAK, "serve", "--port", "0"], log, env=run.env):
+                await until(lambda log=log: "Dashboard" in log.read_text(), "the proxy to start")
+        assert f"Took the model server at {url}" in ended.output, f"run did not name {url}"
+        assert f"guards {url}" in log.read_text(), f"serve did not take {url}"
+        _assert_guarded(run, ended.code, ended.output)
+    return f"{len(SERVER_PORTS)} ports"
 
 
 async def run_screen(bench: Bench) -> str:

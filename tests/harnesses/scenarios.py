@@ -39,6 +39,7 @@ SCENARIOS = {
     "respawn": Scenario(subagents.respawn, _only(*subagents.SUITED)),
     "run": Scenario(commands.run, lambda harness: harness.name != "dsh", needs_tools=False),
     "run-upstream": Scenario(commands.run_upstream, _only(*commands.CONFIGURED)),
+    "run-search": Scenario(commands.run_search, _only("pydantic-ai")),
     "run-screen": Scenario(commands.run_screen, _only("qwen-code", "codex", "claude-code", "hermes")),
     "scan": Scenario(commands.scan, _only(*commands.CONFIGURED)),
     "scan-compacted": Scenario(commands.scan_compacted, _only(*commands.CONFIGURED)),

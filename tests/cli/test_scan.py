@@ -1,0 +1,123 @@
+"""`loopbreak scan`, as a process with a home folder of its own."""
+
+import json
+import os
+import pty
+import shlex
+import subprocess
+import sys
+import termios
+
+import pytest
+
+from tests.support.saved import CAT, HARNESSES, Saved, save
+
+HEALTHY = [[("read", {"path": name}, f"The text of {name}.")] for name in ("a.py", "b.py", "c.py")]
+
+
+@pytest.fixture
+def loopbreak(tmp_path):
+    def run(*arguments, stderr=subprocess.PIPE, **variables):
+        command, environment = (
+            [sys.executable, "-m", "proxy", *map(str, arguments)],
+            {"HOME": str(tmp_path), "TZ": "UTC"},
+        )
+        return subprocess.run(command, env=environment | variables, stdout=subprocess.PIPE, stderr=stderr, text=True)
+
+    return run
+
+
+def lines(done):
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def test_it_finds_each_harness_and_puts_the_worst_first(loopbreak, tmp_path):
+    for more, harness in enumerate(HARNESSES):
+        save(harness, tmp_path, Saved([[CAT]] * (6 + more), "looped"))
+        save(harness, tmp_path, Saved(HEALTHY, "healthy"))
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    done = loopbreak("scan", "--json")
+    found = [(line["harness"], line["wasted_steps"], line["rule"]) for line in lines(done)]
+
+    assert (done.returncode, done.stderr) == (0, "")
+    assert found[:7] == [(harness, more + 1, "repeat") for more, harness in enumerate(HARNESSES)][::-1]
+    assert sorted(found[7:]) == [(harness, 0, None) for harness in sorted(HARNESSES)]
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+def test_variables_move_the_usual_places(loopbreak, tmp_path):
+    moved = tmp_path / "else[where]"
+    for harness in HARNESSES:
+        save(harness, moved, Saved())
+    folders = {"CLAUDE_CONFIG_DIR": ".claude", "CODEX_HOME": ".codex", "PI_CODING_AGENT_DIR": ".pi/agent"}
+    folders |= {"QWEN_HOME": ".qwen", "GEMINI_CLI_HOME": "", "XDG_DATA_HOME": ".local/share", "HERMES_HOME": ".hermes"}
+    done = loopbreak("scan", "--json", **{name: str(moved / folder) for name, folder in folders.items()})
+
+    assert sorted(line["harness"] for line in lines(done)) == sorted(HARNESSES)
+    assert "no saved sessions" in loopbreak("scan").stderr
+
+
+def test_the_table_says_what_was_wasted_and_how_to_open_it(loopbreak, tmp_path):
+    call = ("bash", {"command": "curl -H 'Authorization: Bearer sk-abcDEF123456789' x"}, "No.")
+    save("opencode", tmp_path, Saved([[call]] * 8, "looped", "Mend \x1b[2Jthe shop."))
+    save("opencode", tmp_path, Saved(HEALTHY, "healthy"))
+    out = loopbreak("scan").stdout
+    _, row, task, looping, how = out.splitlines()[:5]
+
+    assert row.split() == ["2026-01-02", "03:05", "opencode", "shop", "repeat", "3", "3,000", "30", "s"]
+    assert ("the shop." in task, "curl -H" in looping) == (True, True)
+    assert "Of 2 sessions with 11 steps, 1 looped. Wasted: 3 steps, 3,000 tokens, 30 s." in out
+    assert "loopbreak run -- opencode" in out
+    assert "\x1b" not in out and "abcDEF" not in out
+    opened = loopbreak(*shlex.split(how)[2:]).stdout
+    assert (opened.count("== "), "Would stop at message 6 (repeat)" in opened) == (1, True)
+
+
+def test_a_fork_does_not_double_the_total(loopbreak, tmp_path):
+    for id in ("parent", "fork"):
+        save("claude-code", tmp_path, Saved(id=id))
+
+    assert "1 looped. Wasted: 3 steps" in loopbreak("scan").stdout
+
+
+def test_work_after_a_loop_is_not_waste(loopbreak, tmp_path):
+    save("pi", tmp_path, Saved([[CAT]] * 7 + HEALTHY))
+
+    assert lines(loopbreak("scan", "--json"))[0]["wasted_steps"] == 2
+
+
+def test_bad_files_are_named_and_the_scan_goes_on(loopbreak, tmp_path):
+    save("pi", tmp_path, Saved())
+    bad = {
+        "a.json": b'{"theme": 1}',
+        "b.jsonl": b"\xff\0\n" * 500,
+        "c.db": b"SQLite format 3\0" * 99,
+        "d.gz": b"\x1f\x8b",
+    }
+    for name, data in bad.items():
+        (tmp_path / name).write_bytes(data)
+    os.mkfifo(tmp_path / "pipe.jsonl")
+    done = loopbreak("scan", tmp_path, tmp_path / "missing")
+
+    assert done.returncode == 1
+    assert all(f"{tmp_path / name}" in done.stderr for name in (*bad, "missing"))
+    assert done.stderr.count("\n") < 10
+    assert "1 looped" in done.stdout
+    assert "Not wholly read, and named above: 5 files." in done.stdout
+
+
+def test_the_settings_choose_the_policy(loopbreak, tmp_path):
+    path = save("codex", tmp_path, Saved())
+    (config := tmp_path / "c.yaml").write_text("models: {q: {max_repeats: 2}}")
+
+    assert lines(loopbreak("scan", "--json", "--config", config, path))[0]["wasted_steps"] == 6
+
+
+def test_a_terminal_gets_a_progress_bar(loopbreak, tmp_path):
+    save("pi", tmp_path, Saved())
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    loopbreak("scan", stderr=terminal)
+
+    assert b"%|" in os.read(screen, 4096)
+    os.close(screen), os.close(terminal)
