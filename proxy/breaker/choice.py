@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import orjson
 
@@ -24,6 +25,8 @@ _MOST_OPEN = 16
 _MOST_EARLIER = 64
 # A call that is interleaved with text is not parsed again at every turn, but waits for the end.
 _MOST_PARSES = 16
+# More tokens than this, spent on a call that came out empty, were no ordinary call that met a low limit.
+_MOST_HIDDEN = 500
 
 
 @dataclass(frozen=True)
@@ -85,13 +88,18 @@ class Choice:
         self._watchers: dict[bool, Watcher | None] = {}
         self._reasoning_item: Json | None = None
         self._text_judged = False
-        self._scanner: markup.Scanner | None = None  # only once the text could hold a call that would be refused
+        self._scanner: markup.Scanner | None = None  # once the text could hold a call
+        self._blocks: dict[str, list[int]] = {}  # where each block of markup stood
         self._written: list[Call] = []  # a call in the text that was refused
         self.text_dropped = False  # whether the text ends in markup that the client must not get
 
     @property
     def holds_text(self) -> bool:
-        return self._scanner is not None and self._scanner.pending
+        return self._scanner is not None and self._scanner.pending and self._may_refuse_text
+
+    @cached_property
+    def _may_refuse_text(self) -> bool:
+        return self._veto is not None or self.breaker.wary
 
     @property
     def has_free_call(self) -> bool:
@@ -114,7 +122,7 @@ class Choice:
         else:
             self.finished = True
             if self._judging:
-                self._finish()
+                self._finish(piece.truncated_after if type(piece) is Finished else 0)
 
     def give_up(self, *, finished: bool) -> None:
         """After a fault of ours: let go what is held, and judge no more."""
@@ -141,19 +149,30 @@ class Choice:
     def _scan(self, fragment: str) -> None:
         if not self._scanner:
             # Where no call is accepted, nothing is delivered as it is, and the words after the markup are wanted.
-            if not self._may_cut or not (self._veto.tools is not None if self._veto else self.breaker.wary):
+            if not self._may_cut or (self._veto and self._veto.tools is None):
                 return
             self._scanner, fragment = markup.Scanner(), "".join(self._text)
         self._judge_blocks(self._scanner.feed(fragment))
 
     def _judge_blocks(self, blocks: Iterable[tuple[int, str]]) -> None:
+        verdict: Verdict | None
         for at, block in blocks:
+            (places := self._blocks.setdefault(block, [])).append(at)
             for call in markup.readings(block):
-                if verdict := self._veto.verdict if self._veto else self.breaker.judge(call, self._passed):
-                    self._written.append(call)
-                    self._drop_text(at)
-                    self.stop(verdict)
-                    return
+                if len(places) > self.breaker.policy.max_copies and self._copy_key(call):
+                    at, verdict = places[0], self._copies_verdict
+                elif not self._may_refuse_text:
+                    break
+                elif not (verdict := self._veto.verdict if self._veto else self.breaker.judge(call, self._passed)):
+                    continue
+                self._written.append(call)
+                self._drop_text(at)
+                self.stop(verdict)
+                return
+
+    @property
+    def _copies_verdict(self) -> Verdict:
+        return Verdict("copies", f"The reply made the same call more than {self.breaker.policy.max_copies} times.")
 
     def _drop_text(self, at: int) -> None:
         self._text, self._scanner, self.text_dropped = ["".join(self._text)[:at]], None, True
@@ -177,7 +196,12 @@ class Choice:
                 self._drop(arriving, verdict)
                 self.stop(verdict)
 
-    def _finish(self) -> None:
+    def _finish(self, truncated_after: int) -> None:
+        # Of arguments that never ended, vLLM's parser for Qwen keeps nothing, and the call looks whole.
+        emptied = truncated_after and self._recent and _joined(self._recent[-1]).arguments in ("", "{}")
+        if emptied and truncated_after - self.size > _MOST_HIDDEN and self.breaker.watcher("arguments"):
+            reason = f"The reply ran for {truncated_after:,} tokens, into its limit, inside one call's arguments."
+            self._drop(self._recent[-1], Verdict("runaway", reason))
         if self._scanner:
             self._judge_blocks(self._scanner.end())
         for arriving in self._recent:
@@ -203,7 +227,7 @@ class Choice:
             self.dropped.add(number)
 
     def _drop_open_markup(self) -> None:
-        if self._scanner and self._scanner.pending:
+        if self._scanner and self.holds_text:
             self._drop_text(self._scanner.at)
 
     @property
@@ -281,7 +305,7 @@ class Choice:
         key = None if self.finished and len(self._calls) == 1 else self._copy_key(call)
         copies = self._counts[key] = self._counts[key] + (key is not None)
         if held and copies > policy.max_copies:
-            verdict = Verdict("copies", f"The reply made the same call more than {policy.max_copies} times.")
+            verdict = self._copies_verdict
             self._drop(arriving, verdict)
             if self._may_cut:
                 self.stop(verdict)

@@ -43,11 +43,17 @@ class Ticked:
 
 
 @dataclass(slots=True)
+class SilenceChecked:
+    pass
+
+
+@dataclass(slots=True)
 class StopOrdered:
     verdict: Verdict
 
 
-Event = RequestReceived | HeadReceived | DataReceived | UpstreamEnded | UpstreamFailed | Ticked | StopOrdered
+UpstreamEvent = HeadReceived | DataReceived | UpstreamEnded | UpstreamFailed
+Event = RequestReceived | UpstreamEvent | Ticked | SilenceChecked | StopOrdered
 
 
 @dataclass(slots=True)
@@ -63,7 +69,10 @@ class HangUp:
 
 @dataclass(slots=True)
 class SetTimer:
-    """Send `Ticked` after `heartbeat_seconds`, in place of any that is due."""
+    """Send this event later, in place of any of its kind that is due."""
+
+    event: Ticked | SilenceChecked
+    seconds: float | None = None  # None for `heartbeat_seconds`
 
 
 @dataclass(slots=True)

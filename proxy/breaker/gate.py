@@ -74,6 +74,7 @@ class Gate:
         self.choices: dict[int, Choice] = {}
         self.single = codec.request.get("n") in (None, 1)
         self.finished = False  # whether the model has said that it is done
+        self.pieces = 0  # how many it has read
         self.problem = ""  # why it is broken
         self._breaker, self._codec, self._fault, self._veto = breaker, codec, fault, veto
         self._framing = codec.begin()
@@ -165,8 +166,10 @@ class Gate:
         self.problem = why
         self._move(_Cause.ENDED_EARLY)
 
-    def stop(self, verdict: Verdict) -> bytes:
-        """End the reply from outside."""
+    def stop(self, verdict: Verdict, *, keep_calls: bool = False) -> bytes:
+        """End the reply from outside. With `keep_calls`, those that are whole are judged as ever."""
+        if keep_calls:
+            self._judge(Finished())
         for index in self.choices or [0]:
             self.choice(index).stop(verdict)
         self._move(_Cause.FLAGGED)
@@ -201,6 +204,7 @@ class Gate:
         return out
 
     def _judge(self, piece: Piece) -> None:
+        self.pieces += 1
         if type(piece) is Text or type(piece) is CallPart or type(piece) is Finished:
             self._size += _PER_PIECE + len(getattr(piece, "fragment", "") or getattr(piece, "arguments", ""))
             choices = [self.choices.get(piece.choice) or self.choice(piece.choice)]

@@ -3,7 +3,7 @@
 import time
 
 from proxy.breaker import passthrough
-from proxy.breaker.events import Command, End, Headers, SetTimer, Start, Write
+from proxy.breaker.events import Command, End, Headers, SetTimer, Start, Ticked, Write
 from proxy.dialects.protocol import Codec, Json
 
 # How much of a stream that says nothing is kept back, so that its status can still be an error's.
@@ -91,4 +91,4 @@ class Output:
     def _set_timer(self) -> None:
         self._beat_due = False
         if self.codec.streamed:
-            self.commands.append(SetTimer())
+            self.commands.append(SetTimer(Ticked()))

@@ -18,6 +18,7 @@ from proxy.breaker.output import Output
 from proxy.breaker.passthrough import Passthrough
 from proxy.breaker.recovery import Outcome
 from proxy.breaker.request import Request
+from proxy.breaker.silence import Silence
 from proxy.conversation import Turn
 from proxy.detect.verdict import Verdict
 from proxy.dialects import usage
@@ -43,6 +44,7 @@ class Reply:
         self._ending = Ending(request, self._output)
         self._passthrough = Passthrough(request.dialect)
         self._gate = self._new_gate()
+        self._silence: Silence | None = None
         self._may_be_error = False  # whether frames that say nothing are kept back, so that a stop can have a status
         self._earlier = events.RecordUsage(0, 0)  # the sum of the asks before this one
         self._stale_usage: object = self._output.codec.usage
@@ -139,6 +141,9 @@ class Reply:
                 self._record_untouched()
         elif not gate.reading and gate.state is not GateState.UNREAD:
             return self._ask_ended()
+        if output.codec.generating and not self._silence:
+            self._silence = Silence(self.request, gate)
+            self._do(*self._silence.timer)
         deferred = self._may_be_error and not (output.started or gate.spoke)
         output.flush(holding=deferred or gate.holding, deferred=deferred)
         return self.state
@@ -195,6 +200,13 @@ class Reply:
         self._ending.conclude(gate)
         return ReplyState.DONE
 
+    def _check_silence(self, _: Event) -> ReplyState:
+        if self._silence and (verdict := self._silence.check()):
+            self._output.add(self._gate.stop(verdict, keep_calls=verdict.rule == "copies"))
+            return self._ask_ended()
+        self._do(*self._silence.timer if self._silence else ())
+        return self.state
+
     def _tick(self, _: Event) -> ReplyState:
         self._output.tick()
         return self.state
@@ -230,7 +242,7 @@ class Reply:
         words = attempt.words and not (request.typed and self._refused.steps)
         veto = Veto(self._verdict, request.answer_tools if attempt.calls else None)
         self._gate = self._new_gate(GateState.EDITING if words else GateState.WITHHOLDING, veto)
-        self._may_be_error = request.stops_with_error
+        self._silence, self._may_be_error = None, request.stops_with_error
         output.flush(holding=True, deferred=not output.started, queued=True)
         self._do(events.Ask(orjson.dumps(attempt.body), attempt.fallback))
         return ReplyState.ASKING_AGAIN
@@ -286,6 +298,7 @@ _ANSWER: dict[type, _Transition] = {
     events.UpstreamEnded: Reply._upstream_ended,
     events.UpstreamFailed: Reply._upstream_failed,
     events.Ticked: Reply._tick,
+    events.SilenceChecked: Reply._check_silence,
     events.StopOrdered: Reply._obey,
 }
 # What is not listed changes nothing.

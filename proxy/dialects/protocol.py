@@ -35,6 +35,7 @@ class Finished:
     """The model has no more to say."""
 
     choice: int = 0
+    truncated_after: int = 0  # in a whole reply that ran into its token limit, the tokens that were generated
 
 
 @dataclass(slots=True)
@@ -87,6 +88,8 @@ class Codec(ABC):
         self.id = ""  # by which a later request may name this reply
         # Harnesses take a reply's usage for the size of their context, so that of several asks is never added up.
         self.usage: Json = {}
+        # Whether the server is vLLM, past its queue and prefill. Its silence then hides what it generates.
+        self.generating = False
 
     @abstractmethod
     def begin(self) -> Framing:

@@ -9,6 +9,12 @@ def offered(body: Json) -> list[str]:
     return [str(tool.get("name")) for tool in (*tools, *(body.get("functions") or ()))]
 
 
+def allows_one_call(body: Json) -> bool:
+    choice = body.get("tool_choice")
+    only_one = isinstance(choice, dict) and choice.get("disable_parallel_tool_use") is True
+    return only_one or body.get("parallel_tool_calls") is False
+
+
 def requires_call(body: Json) -> bool:
     choice = body.get("tool_choice") or body.get("function_call")
     if isinstance(choice, dict):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Container, Iterator
 import orjson
 
 from proxy.conversation import Turn, jsontext
+from proxy.dialects import usage
 from proxy.dialects.framing import Body
 from proxy.dialects.protocol import CallPart, Codec, Finished, Frame, Framing, Json, Piece, Text
 
@@ -43,11 +44,15 @@ class Whole(Codec):
     @abstractmethod
     def rewrite_in(self, data: Json, change: Callable[[str], str]) -> None: ...
 
+    @abstractmethod
+    def is_truncated(self, data: Json) -> bool:
+        """Whether it ran into its token limit."""
+
     def usage_of(self, data: Json) -> Json | None:
         return data.get("usage")
 
-    def with_usage(self, data: Json, usage: Json) -> Json:
-        return data | {"usage": usage}
+    def with_usage(self, data: Json, counts: Json) -> Json:
+        return data | {"usage": counts}
 
     def begin(self) -> Framing:
         return Body()
@@ -55,7 +60,7 @@ class Whole(Codec):
     def read(self, raw: bytes) -> Frame:
         data = jsontext.loads(raw)
         self.id = data.get("id") or ""
-        self.usage = usage if isinstance(usage := self.usage_of(data), dict) and usage else self.usage
+        self.usage = counts if isinstance(counts := self.usage_of(data), dict) and counts else self.usage
         return Frame(raw, data, list(self._pieces(data)))
 
     def _pieces(self, data: Json) -> Iterator[Piece]:
@@ -66,7 +71,7 @@ class Whole(Codec):
             for step in turn.steps:
                 yield CallPart(number, step.call.name, step.call.arguments, step.call.id, choice, step.item)
                 number += 1
-            yield Finished(choice)
+            yield Finished(choice, usage.generated(self.usage) if self.is_truncated(data) else 0)
 
     def write(self, frame: Frame, dropped: Container[int], *, edit: bool) -> bytes:
         if not edit:

@@ -15,7 +15,7 @@ class Exchange:
         self._route, self._client, self._record = route, route.client, record
         self._pending: deque[Event] = deque([events.RequestReceived()])
         self._answer: Answer | None = None
-        self._timer: asyncio.TimerHandle | None = None
+        self._timers: dict[type, asyncio.TimerHandle] = {}
 
     async def run(self, handle: Callable[[Event], list[Command]]) -> None:
         try:
@@ -25,8 +25,8 @@ class Exchange:
                     await self._perform(command)
         finally:
             self._hang_up()
-            if self._timer:
-                self._timer.cancel()
+            for timer in self._timers.values():
+                timer.cancel()
 
     def post(self, event: Event) -> None:
         self._pending.append(event)
@@ -47,10 +47,10 @@ class Exchange:
             case events.HangUp():
                 self._hang_up()
             case events.SetTimer():
-                if self._timer:
-                    self._timer.cancel()
-                seconds = self._route.settings.heartbeat_seconds
-                self._timer = asyncio.get_running_loop().call_later(seconds, self.post, events.Ticked())
+                if earlier := self._timers.get(kind := type(command.event)):
+                    earlier.cancel()
+                seconds = command.seconds or self._route.settings.heartbeat_seconds
+                self._timers[kind] = asyncio.get_running_loop().call_later(seconds, self.post, command.event)
             case _ if self._record:
                 await self._record(command)
 

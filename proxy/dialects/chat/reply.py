@@ -56,6 +56,7 @@ class ChatStream(Codec):
         self._tail: Json = {}
 
     def begin(self) -> Framing:
+        self.generating = False
         self._calls: list[tuple[str, str]] = []  # each call's id and name
         self._open: dict[tuple[int, int | None], int] = {}  # the call that a choice and an index stand for now
         for choice in self._choices.values():
@@ -76,6 +77,7 @@ class ChatStream(Codec):
         pieces: list[Piece] = []
         for choice in data.get("choices") or ():
             self._first = self._first or data
+            self.generating |= "prompt_token_ids" in data  # in vLLM's first chunk, which waits for the first token
             index, delta = int(choice.get("index") or 0), choice.get("delta") or {}
             if reasoning := chat.reasoning_of(delta):
                 pieces.append(Text(reasoning, True, index, chat.reasoning_item(delta)))
@@ -200,6 +202,9 @@ class ChatStream(Codec):
 class ChatWhole(Whole):
     def turns(self, data: Json) -> list[Turn]:
         return [read_message(choice["message"]) for choice in data["choices"]]
+
+    def is_truncated(self, data: Json) -> bool:
+        return [choice.get("finish_reason") for choice in data["choices"]] == ["length"]
 
     def blank(self) -> Json:
         choice = {"index": 0, "message": {"role": "assistant", "content": ""}, "finish_reason": "stop"}

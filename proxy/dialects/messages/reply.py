@@ -1,5 +1,6 @@
 """Reads and writes an Anthropic Messages reply: numbered blocks, which some servers let overlap."""
 
+import re
 import secrets
 from collections.abc import Callable, Container
 
@@ -11,6 +12,7 @@ from proxy.dialects.protocol import CallPart, Closed, Codec, Failed, Finished, F
 from proxy.dialects.whole import Whole
 
 _ERROR_TYPES = {400: "invalid_request_error", 404: "not_found_error", 413: "request_too_large"}
+_VLLM_ID = re.compile("chatcmpl-[0-9a-f]{16}")  # its `message_start` waits for the first token
 _EMPTY_DELTAS = {
     "text": {"type": "text_delta", "text": ""},
     "thinking": {"type": "thinking_delta", "thinking": ""},
@@ -38,6 +40,7 @@ class MessagesStream(Codec):
         self._open: dict[int, str] = {}  # the type of each that it has not seen end
 
     def begin(self) -> Framing:
+        self.generating = False
         self._calls: dict[int, int] = {}  # each call's number, by the model's block index
         self._indexes: dict[int, int] = {}  # the client's block index, by the model's
         self._ending: Json = {}
@@ -68,6 +71,8 @@ class MessagesStream(Codec):
             return [
                 Text(history.text_of(block[key]), key == "thinking") for key in ("thinking", "text") if block.get(key)
             ]
+        if kind == "message_start":
+            self.generating = _VLLM_ID.fullmatch(str(data["message"].get("id"))) is not None
         if usage := (data.get("message") or data).get("usage"):
             earlier = {} if kind == "message_start" else self.usage
             self.usage = earlier | {key: value for key, value in usage.items() if value is not None}
@@ -155,6 +160,9 @@ class MessagesWhole(Whole):
         turn = read_turn(data["content"], ELSEWHERE)
         turn.reasoning_item = next((block for block in data["content"] if block["type"] == "thinking"), None)
         return [turn]
+
+    def is_truncated(self, data: Json) -> bool:
+        return data.get("stop_reason") == "max_tokens"
 
     def blank(self) -> Json:
         return _blank(self.request)

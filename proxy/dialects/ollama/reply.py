@@ -112,14 +112,17 @@ class OllamaWhole(Whole):
     def turns(self, data: Json) -> list[Turn]:
         return [read_message(data["message"])]
 
+    def is_truncated(self, data: Json) -> bool:
+        return data.get("done_reason") == "length"
+
     def blank(self) -> Json:
         return _says(self.request, "", done=True)
 
     def usage_of(self, data: Json) -> Json:
         return _counts(data)
 
-    def with_usage(self, data: Json, usage: Json) -> Json:
-        return data | usage
+    def with_usage(self, data: Json, counts: Json) -> Json:
+        return data | counts
 
     def rewrite_in(self, data: Json, change: Callable[[str], str]) -> None:
         data["message"] = history.rewritten(data["message"], change)

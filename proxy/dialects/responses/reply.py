@@ -80,8 +80,10 @@ class ResponsesStream(Codec):
         self.splices = not request.get("previous_response_id")
 
     def begin(self) -> Framing:
+        self.generating = False
         self._items: dict[str | int, _Item] = {}  # by id and by index: servers leave out either
         self._calls = 0
+        self._is_vllm = False
         self._ending = "response.completed"
         self._gap = self._has_text()
         return Events()
@@ -105,6 +107,7 @@ class ResponsesStream(Codec):
             return Frame(raw, data if data.get("response") else None, [Failed()])
         if response := data.get("response"):
             self.id, self.usage = response.get("id") or self.id, dict(response.get("usage") or self.usage)
+            self._is_vllm = "kv_transfer_params" in response
             return Frame(raw, data, [Finished()] if kind in _ENDINGS else [])
         known, item = self._find(data), data.get("item")
         if item and (known is None or kind == "response.output_item.added"):
@@ -112,6 +115,7 @@ class ResponsesStream(Codec):
         return Frame(raw, data, self._pieces(kind, data, known), known)
 
     def _add(self, raw: bytes, data: Json, item: Json) -> Frame:
+        self.generating = self._is_vllm  # its events before the first item do not wait for the queue
         known = _Item(item, self._calls if is_call(item) else None)
         keys = (item.get("id"), item.get("call_id"), data.get("output_index"))
         self._items |= {key: known for key in keys if key is not None}
@@ -243,6 +247,9 @@ class ResponsesWhole(Whole):
         turn = read_turn([(ELSEWHERE, item) for item in data["output"]])
         turn.reasoning_item = next((item for item in data["output"] if item.get("type") == "reasoning"), None)
         return [turn]
+
+    def is_truncated(self, data: Json) -> bool:
+        return data.get("status") == "incomplete"
 
     def blank(self) -> Json:
         return _blank(self.request)

@@ -1,0 +1,85 @@
+"""Runaways that vLLM keeps back. `make test-vllm` has the same cases on the real server."""
+
+import asyncio
+import json
+
+import pytest
+
+from proxy.cli.demo.wire import WIRES, Reply
+from tests.support.raw import Raw
+from tests.support.rig import LS, until
+from tests.support.streams import ENDINGS, before, events, fetch, request, streaming
+
+QUICK = {"max_silence_seconds": 0.05}
+STOPS = {"chat": b'"finish_reason": "', "responses": b"output_item.done", "messages": b"content_block_stop"}
+fragmenting = pytest.mark.parametrize("api", list(STOPS))
+
+
+def from_vllm(api, frames):
+    head, _, data = frames[0].partition(b"data: ")
+    first = json.loads(data)
+    if api == "chat":
+        first["prompt_token_ids"] = None
+    elif api == "responses":
+        first["response"]["kv_transfer_params"] = None
+    else:
+        first["message"]["id"] = "chatcmpl-b47e56b50449c8c7"
+    rest = [frame for frame in frames[1:] if b"response.in_progress" not in frame]
+    return [head + b"data: " + json.dumps(first).encode() + b"\n\n", *rest]
+
+
+def pausing(api, frames, at):
+    async def script(peer):
+        await peer.begin(WIRES[api].stream_type)
+        await peer.send(*frames[:at])
+        await asyncio.sleep(0.4)
+        await peer.send(*frames[at:])
+        await peer.end()
+
+    return script
+
+
+@fragmenting
+async def test_silence_inside_a_call_is_cut(start, http, api):
+    frames = before(from_vllm(api, events(api, Reply(calls=[("write", {"rows": "one two three"})]))), b"three")
+    rig = await start(model=Raw(streaming(api, frames, "stall")), policy=QUICK)
+    _, got, _ = await fetch(http, rig, api, request(api, 0))
+
+    assert (b"Stopped (runaway)" in got, b"max_silence_seconds" in got, ENDINGS[api] in got) == (True, True, False)
+    await until(lambda: not rig.model.busy)
+
+
+@fragmenting
+async def test_the_one_call_that_is_allowed_is_delivered(start, api):
+    frames = before(from_vllm(api, events(api, Reply(calls=[LS]))), STOPS[api])
+    rig = await start(model=Raw(streaming(api, frames, "stall")), policy=QUICK)
+    agent = rig.agent(api)
+    only_one = {"tool_choice": {"type": "auto", "disable_parallel_tool_use": True}}
+    agent.extra = only_one if api == "messages" else {"parallel_tool_calls": False}
+    answer = await agent.ask()
+
+    assert (answer.calls, answer.ending, rig.incidents[0]["rule"]) == ([LS], "calls", "copies")
+
+
+@fragmenting
+async def test_a_queued_request_is_never_cut(start, http, api):
+    frames = from_vllm(api, events(api, Reply("Hello.")))
+    rig = await start(model=Raw(pausing(api, frames, int(api == "responses"))), policy={"max_silence_seconds": 0.2})
+
+    assert await fetch(http, rig, api, request(api, 0)) == (200, b"".join(frames), False)
+
+
+async def test_nor_is_another_servers_silence(start, http, api):
+    frames = events(api, Reply("One two three."))
+    rig = await start(model=Raw(pausing(api, frames, len(before(frames, b"three")))), policy=QUICK)
+
+    assert await fetch(http, rig, api, request(api, 0)) == (200, b"".join(frames), False)
+
+
+@pytest.mark.parametrize(("tokens", "refused"), [(4000, True), (60, False)])
+async def test_a_call_that_the_token_limit_left_empty_is_refused(start, tokens, refused):
+    whole = WIRES["chat"].whole(Reply(calls=[("write", {})]), "mock")
+    whole["choices"][0]["finish_reason"], whole["usage"] = "length", {"completion_tokens": tokens}
+    rig = await start(model=Raw(lambda peer: peer.answer(json.dumps(whole).encode())))
+
+    assert (await rig.agent("chat", False).ask()).refused == refused
