@@ -85,3 +85,24 @@ async def test_the_same_call_in_an_earlier_finished_turn_stays(start, api):
     await agent.say("Look elsewhere.").ask()
 
     assert len(rig.model.asked[-1].steps) == 3
+
+
+async def test_what_only_the_repeats_showed_is_not_lost(start, api):
+    ids = [f"vm-{n * 0x9E3779B97F4A7C15 % 2**64:016x}" for n in range(1, 41)]
+    made = iter(ids)
+    rig = await start(lambda asked: Reply(calls=[("create_vm", {"size": "small"})]))
+    agent = rig.agent(api)
+    assert (await agent.work(lambda *call: f"Created.\nid: {next(made)}")).refused
+    await agent.say("Delete all the ones you made.").ask()
+
+    assert [id for id in ids[: len(agent.ran)] if id.encode() not in rig.model.asked[-1].raw] == []
+
+
+async def test_nor_is_what_the_model_thought_beside_them(start, api):
+    rig = await start(lambda asked: Reply(calls=[CAT], reasoning="Port 5433." if len(asked.steps) == 2 else "Hm."))
+    agent = rig.agent(api)
+    await agent.work()
+    kept = "5433" in str(agent.history)  # some clients send no reasoning back
+    await agent.say("Look elsewhere.").ask()
+
+    assert (b"5433" in rig.model.asked[-1].raw, len(rig.model.asked[-1].steps)) == (kept, 1)
