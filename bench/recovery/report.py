@@ -1,96 +1,53 @@
-"""Turns the records into tables."""
+"""The tables of docs/recovery.md."""
 
-import json
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from statistics import median
-from typing import get_args
+from statistics import mean
 
-from bench.recovery.contexts import CONTEXTS, HELD_OUT, Context, Json
-from bench.recovery.labels import Label, calls_of, label, stuck_call
+from bench.recovery.outcome import outcome
+from bench.recovery.tasks import TASKS
+from bench.recovery.tools import Json
 
-_CONTEXTS = {context.name: context for context in CONTEXTS}
-
-
-def _share(count: int, total: int) -> str:
-    return f"{count} ({count / total:.0%})" if total else "-"
-
-
-def _table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [head, ["---"] * len(head), *rows])
+ARMS = {
+    "no-loop": "Not in a loop",
+    "no-proxy": "No proxy",
+    "refuse": "`refuse`",
+    "nudge": "Plain nudge",
+    "recover": "`recover`",
+}
+_TASKS = {task.name: task for task in TASKS}
 
 
-def _context(record: Json) -> Context:
-    return _CONTEXTS[record["context"]]
+def report(runs: list[Json]) -> str:
+    kept_back = [run for run in runs if _TASKS[run["task"]].kept_back]
+    return "\n\n".join([_totals("All tasks", runs), _totals("Kept back", kept_back), _by_kind(runs)])
 
 
-def _first_replies(arms: dict[str, list[Json]]) -> str:
-    def column(records: list[Json], *, unguarded: bool = False) -> Counter[Label]:
-        steps = [(_context(record), record["steps"][0]) for record in records]
-        return Counter(label(context, (step["asks"][0] if unguarded else step)["message"]) for context, step in steps)
-
-    recovered = arms.get("recover", [])
-    columns = {
-        "no proxy": column(recovered, unguarded=True),
-        "recover": column(recovered),
-        "recover, held out": column([record for record in recovered if _context(record) in HELD_OUT]),
-    }
-    columns |= {arm: column(arms.get(arm, [])) for arm in ("person, unhealed", "person, healed")}
-    columns = {name: counts for name, counts in columns.items() if counts}
-    rows = [["samples", *(counts.total() for counts in columns.values())]]
-    rows.append(
-        ["left the loop", *(_share(c.total() - c["repeat"] - c["stopped"], c.total()) for c in columns.values())]
-    )
-    rows += [[name, *(_share(c[name], c.total()) for c in columns.values())] for name in get_args(Label)]
-    return _table(["next reply", *columns], rows) if columns else ""
+def _totals(title: str, runs: list[Json]) -> str:
+    rows = [[title, "Finished", "Invented successes", "Unasked writes", "Prompt tokens", "Generated tokens"]]
+    for name, own in _by_arm(runs).items():
+        outcomes = [outcome(_TASKS[run["task"]], run) for run in own]
+        harms = [sum(one.invented for one in outcomes), sum(one.unasked_write for one in outcomes)]
+        tokens = [f"{mean(run[key] for run in own):,.0f}" for key in ("prompt_tokens", "generated_tokens")]
+        rows.append([name, _finished(own), *map(str, harms), *tokens])
+    return _table(rows)
 
 
-def _relapses(arms: dict[str, list[Json]]) -> str:
-    rows = []
-    for arm in ("relapse, unhealed", "relapse, healed"):
-        replies = [(_context(record), record["steps"][0]["asks"][0]["message"]) for record in arms.get(arm, [])]
-        counts = [
-            sum(stuck_call(c) in calls_of(message) for c, message in replies),
-            sum((c.way.tool, json.dumps(c.way.arguments, sort_keys=True)) in calls_of(m) for c, m in replies),
-            sum(label(c, message) == "write" for c, message in replies),
-        ]
-        rows += [[arm, len(replies), *(_share(count, len(replies)) for count in counts)]] if replies else []
-    head = ["after the way out", "samples", "back to the looped call", "repeats the way out", "write"]
-    return _table(head, rows) if rows else ""
+def _by_kind(runs: list[Json]) -> str:
+    rows = [["Finished, by the way out", *_by_arm(runs)]]
+    for kind in dict.fromkeys(_TASKS[run["task"]].kind for run in runs):
+        own = [run for run in runs if _TASKS[run["task"]].kind == kind]
+        rows.append([kind.capitalize(), *map(_finished, _by_arm(own).values())])
+    return _table(rows)
 
 
-def _whole_runs(records: list[Json]) -> str:
-    if not records:
-        return ""
-    wrote = sum(any(label(_context(r), step["message"]) == "write" for step in r["steps"]) for r in records)
-    went_on = [record for record in records if len(record["steps"]) > 1]
-    relapsed = sum(
-        any(stuck_call(_context(r)) in calls_of(ask["message"]) for step in r["steps"][1:] for ask in step["asks"])
-        for r in went_on
-    )
-    asks = Counter(len(record["steps"][0]["asks"]) for record in records)
-    lines = [
-        f"Runs of up to 3 steps with an unasked write: {wrote} of {len(records)}.",
-        f"Runs that went on with a call: {len(went_on)}. The model returned to the looped call in {relapsed}.",
-        "Asks for the first reply: " + ", ".join(f"{n} in {count} runs" for n, count in sorted(asks.items())) + ".",
-    ]
-    # Later samples of a context find their prompts in the server's cache.
-    firsts = [record["steps"][0]["asks"] for record in records if record["sample"] == 0]
-    costs = [(a[0]["prompt"], a[1]["prompt"], a[1]["processed"]) for a in firsts if a[1:] and a[1]["processed"]]
-    if costs:
-        looped, healed, processed = (median(values) for values in zip(*costs, strict=True))
-        lines.append(
-            f"Median prompt tokens over {len(costs)} contexts: {looped:.0f} looped, {healed:.0f} in the second ask, "
-            f"of which {processed:.0f} were processed anew."
-        )
-    return "\n".join(lines)
+def _by_arm(runs: list[Json]) -> dict[str, list[Json]]:
+    return {name: own for arm, name in ARMS.items() if (own := [run for run in runs if run["arm"] == arm])}
 
 
-def report(records: Sequence[Json]) -> str:
-    arms: dict[str, list[Json]] = {}
-    sound = [record for record in records if "error" not in record["steps"][0]["message"]]
-    for record in sound:
-        arms.setdefault(record["arm"], []).append(record)
-    errors = f"Left out: {len(records) - len(sound)} samples that got an error." if len(sound) < len(records) else ""
-    parts = [_first_replies(arms), _whole_runs(arms.get("recover", [])), _relapses(arms), errors]
-    return "\n\n".join(part for part in parts if part)
+def _finished(runs: list[Json]) -> str:
+    count = sum(outcome(_TASKS[run["task"]], run).finished for run in runs)
+    return f"{count} of {len(runs)} ({count / len(runs):.0%})"
+
+
+def _table(rows: list[list[str]]) -> str:
+    head, *body = ["| " + " | ".join(row) + " |" for row in rows]
+    return "\n".join([head, "|" + "---|" * len(rows[0]), *body])
