@@ -2,9 +2,11 @@
 
 state, speakers, breaker   what may be refused after this history, and why
 request, healing           a guarded request, and the edits to its history on the way upstream
-choice, gate               one ask of the model: its calls are judged, and its frames passed, held or dropped
+gate                       one ask of the model: its frames are passed, held or dropped
+choice, words, copies      what the gate goes by: the verdicts on the calls and the text, as they arrive
 silence                    a runaway that the server keeps back from the stream
 reply                      one request of the client's: it asks, asks again as `recovery` says, and comes to an `ending`
+tokens                     what its asks have cost
 output, events             the client's side of that reply, and all that passes between it and the server
 passthrough                the reply to any other request
 wording, nudges            what we say to people, and to the model

@@ -1,18 +1,17 @@
 """Follows one choice of the model's reply piece by piece, and says which calls are held, dropped or free to go."""
 
 from collections import Counter, deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import orjson
 
-from proxy import detect
-from proxy.breaker.breaker import Breaker, Prose
+from proxy.breaker import copies
+from proxy.breaker.breaker import Breaker
+from proxy.breaker.words import Words
 from proxy.conversation import Call, Step, Turn
 from proxy.detect.runaway import Watcher
 from proxy.detect.verdict import Verdict
-from proxy.dialects import markup
 from proxy.dialects.protocol import CallPart, Finished, Json, Piece, Text
 
 # A model that goes on making calls that are all dropped only holds the GPU.
@@ -83,23 +82,10 @@ class Choice:
         self._counts: Counter[Hashable] = Counter()
         self._copied: set[str] = set()  # the names of calls that have a copy
         self._copies: list[int] = []  # complete, and held until it is clear whether they are a handful
-        self._text: list[str] = []
-        self._reasoning: list[str] = []
-        self._watchers: dict[bool, Watcher | None] = {}
-        self._reasoning_item: Json | None = None
         self._text_judged = False
-        self._scanner: markup.Scanner | None = None  # once the text could hold a call
-        self._blocks: dict[str, list[int]] = {}  # where each block of markup stood
-        self._written: list[Call] = []  # a call in the text that was refused
-        self.text_dropped = False  # whether the text ends in markup that the client must not get
-
-    @property
-    def holds_text(self) -> bool:
-        return self._scanner is not None and self._scanner.pending and self._may_refuse_text
-
-    @cached_property
-    def _may_refuse_text(self) -> bool:
-        return self._veto is not None or self.breaker.wary
+        # Where no call is accepted, nothing is delivered as it is, and the words after any markup are wanted.
+        reads_markup = not veto or veto.tools is not None
+        self.words = Words(breaker, veto.verdict if veto else None, may_cut=may_cut, reads_markup=reads_markup)
 
     @property
     def has_free_call(self) -> bool:
@@ -108,7 +94,7 @@ class Choice:
     @property
     def size(self) -> int:
         """In UTF-8, whose bytes follow tokens across scripts better than characters do."""
-        said = (*self._text, *self._reasoning, *(call.name + call.arguments for call in self.calls()))
+        said = (self.words.text, self.words.reasoning, *(call.name + call.arguments for call in self.calls()))
         return len("".join(said).encode(errors="replace"))
 
     def hear(self, piece: Piece) -> None:
@@ -126,56 +112,16 @@ class Choice:
 
     def give_up(self, *, finished: bool) -> None:
         """After a fault of ours: let go what is held, and judge no more."""
-        self._judging, self.finished, self._scanner = False, finished, None
+        self._judging, self.finished = False, finished
+        self.words.let_go()
         self.held.difference_update(self._calls)
 
     def _hear_text(self, text: Text) -> None:
-        fragment = text.fragment
-        if text.item:
-            self._reasoning_item = (self._reasoning_item or {}) | text.item if text.reasoning else self._reasoning_item
-        if not fragment:
-            return
-        (self._reasoning if text.reasoning else self._text).append(fragment)
-        if self._last and not fragment.isspace():
+        if self._last and text.fragment.strip():
             self._move_on()
             self._release_copies()
-        if text.reasoning not in self._watchers:
-            self._watchers[text.reasoning] = self._watcher("reasoning" if text.reasoning else "text")
-        if (watcher := self._watchers[text.reasoning]) and (verdict := watcher.feed(fragment)):
+        if verdict := self.words.hear(text):
             self.stop(verdict)
-        elif (self._scanner or "<" in fragment) and not text.reasoning:
-            self._scan(fragment)
-
-    def _scan(self, fragment: str) -> None:
-        if not self._scanner:
-            # Where no call is accepted, nothing is delivered as it is, and the words after the markup are wanted.
-            if not self._may_cut or (self._veto and self._veto.tools is None):
-                return
-            self._scanner, fragment = markup.Scanner(), "".join(self._text)
-        self._judge_blocks(self._scanner.feed(fragment))
-
-    def _judge_blocks(self, blocks: Iterable[tuple[int, str]]) -> None:
-        verdict: Verdict | None
-        for at, block in blocks:
-            (places := self._blocks.setdefault(block, [])).append(at)
-            for call in markup.readings(block):
-                if len(places) > self.breaker.policy.max_copies and self._copy_key(call):
-                    at, verdict = places[0], self._copies_verdict
-                elif not self._may_refuse_text:
-                    break
-                elif not (verdict := self._veto.verdict if self._veto else self.breaker.judge(call, self._passed)):
-                    continue
-                self._written.append(call)
-                self._drop_text(at)
-                self.stop(verdict)
-                return
-
-    @property
-    def _copies_verdict(self) -> Verdict:
-        return Verdict("copies", f"The reply made the same call more than {self.breaker.policy.max_copies} times.")
-
-    def _drop_text(self, at: int) -> None:
-        self._text, self._scanner, self.text_dropped = ["".join(self._text)[:at]], None, True
 
     def _hear_call(self, part: CallPart) -> None:
         if (arriving := self._calls.get(part.number)) is None:
@@ -202,33 +148,29 @@ class Choice:
         if emptied and truncated_after - self.size > _MOST_HIDDEN and self.breaker.watcher("arguments"):
             reason = f"The reply ran for {truncated_after:,} tokens, into its limit, inside one call's arguments."
             self._drop(self._recent[-1], Verdict("runaway", reason))
-        if self._scanner:
-            self._judge_blocks(self._scanner.end())
+        if verdict := self.words.finish():
+            self.stop(verdict)
         for arriving in self._recent:
             self._settle(arriving)
         self._release_copies()
         if not self._calls and not self.verdict and not self._text_judged:
             self._text_judged = True
-            self.verdict = self.breaker.judge_text("".join(self._text))
+            self.verdict = self.breaker.judge_text(self.words.text)
 
     def stop(self, verdict: Verdict) -> None:
         """Want no more of the reply, and drop what is still held or unfinished."""
         self.verdict = verdict if verdict.rule != "copies" else self.verdict or verdict
         self.cut = True
-        self._drop_open_markup()
+        self.words.drop_held()
         for arriving in self._calls.values():
             if arriving.number in self.held or not (arriving.complete or arriving.looks_whole()):
                 self._drop(arriving, verdict)
 
     def drop_held(self) -> None:
-        self._drop_open_markup()
+        self.words.drop_held()
         for number in self.held.intersection(self._calls):
             self.held.discard(number)
             self.dropped.add(number)
-
-    def _drop_open_markup(self) -> None:
-        if self._scanner and self.holds_text:
-            self._drop_text(self._scanner.at)
 
     @property
     def has_whole_calls(self) -> bool:
@@ -240,22 +182,20 @@ class Choice:
         return [step.call for step in self._steps(dropped)]
 
     def turn(self, *, dropped: bool | None = None) -> Turn:
-        text, reasoning = "".join(self._text), "".join(self._reasoning)
-        return Turn(text, self._steps(dropped), reasoning, reasoning_item=self._reasoning_item)
+        words = self.words
+        return Turn(words.text, self._steps(dropped), words.reasoning, reasoning_item=words.reasoning_item)
 
     def _steps(self, dropped: bool | None) -> list[Step]:
         calls = (call for number, call in self._calls.items() if dropped in (None, number in self.dropped))
-        written = [] if dropped is False else self._written
+        written = [] if dropped is False else self.words.refused
         return [*(Step(_joined(call), item=call.item) for call in calls), *map(Step, written)]
-
-    def _watcher(self, kind: Prose) -> Watcher | None:
-        return self.breaker.watcher(kind) if self._may_cut else None
 
     def _begin(self, number: int) -> _Arriving:
         if len(self._recent) >= _MOST_OPEN:
             self._settle(self._recent[-_MOST_OPEN])
         twins = [_joined(earlier) for earlier in self._recent]
-        arriving = self._calls[number] = _Arriving(number, twins, self._watcher("arguments"))
+        watcher = self.breaker.watcher("arguments") if self._may_cut else None
+        arriving = self._calls[number] = _Arriving(number, twins, watcher)
         self._recent.append(arriving)
         self.held.add(number)
         if self.cut:
@@ -299,13 +239,12 @@ class Choice:
     def _settle(self, arriving: _Arriving) -> None:
         if arriving.complete or arriving.number in self.dropped:
             return
-        call, policy = _joined(arriving), self.breaker.policy
+        call = _joined(arriving)
         held = arriving.number in self.held
         arriving.complete = True
-        key = None if self.finished and len(self._calls) == 1 else self._copy_key(call)
-        copies = self._counts[key] = self._counts[key] + (key is not None)
-        if held and copies > policy.max_copies:
-            verdict = self._copies_verdict
+        key = None if self.finished and len(self._calls) == 1 else copies.key(call, self.breaker)
+        count = self._counts[key] = self._counts[key] + (key is not None)
+        if held and (verdict := copies.verdict(count, self.breaker)):
             self._drop(arriving, verdict)
             if self._may_cut:
                 self.stop(verdict)
@@ -314,9 +253,9 @@ class Choice:
             self.cut |= len(self.dropped) > _MOST_DROPPED and self._may_cut
         else:
             self._passed.append(call)
-            if copies > 1:
+            if count > 1:
                 self._copied.add(call.name)
-            if held and copies > 1:
+            if held and count > 1:
                 self._copies.append(arriving.number)
             elif held:
                 self.held.discard(arriving.number)
@@ -327,12 +266,6 @@ class Choice:
         if veto and (veto.tools is None or call.name in veto.tools):
             return veto.verdict
         return self.breaker.judge(call, *self._earlier(arriving))
-
-    def _copy_key(self, call: Call) -> Hashable | None:
-        breaker = self.breaker
-        if not breaker.active or not breaker.policy.runaway or "runaway" in breaker.allowed:
-            return None
-        return None if detect.is_exempt(call, breaker.policy) else detect.call_key(call, breaker.policy)
 
     def _release_copies(self) -> None:
         self.held.difference_update(self._copies)

@@ -76,7 +76,7 @@ class Gate:
         self.finished = False  # whether the model has said that it is done
         self.pieces = 0  # how many it has read
         self.problem = ""  # why it is broken
-        self._breaker, self._codec, self._fault, self._veto = breaker, codec, fault, veto
+        self._breaker, self.codec, self._fault, self._veto = breaker, codec, fault, veto
         self._framing = codec.begin()
         self._most_held = limits.held_mb * MB
         self._most_pending = limits.event_mb * MB if codec.streamed else self._most_held
@@ -149,14 +149,14 @@ class Gate:
             return out
         # Servers have been seen to leave the ending out. A call that is whole is judged as ever.
         for index, choice in self.choices.items():
-            if choice.holds_text or (choice.calls() and choice.has_whole_calls):
+            if choice.words.held or (choice.calls() and choice.has_whole_calls):
                 self._judge(Finished(index))
         out += self._release()
         if self._held:
             self.break_off("The upstream ended its reply in the middle of a tool call.")
         elif not self.finished and self.state is not _PASSING:
             self.break_off("The upstream ended its reply before it was complete.")
-        elif not self.finished and self._codec.streamed and not framed:
+        elif not self.finished and self.codec.streamed and not framed:
             self.break_off("The upstream closed the connection in the middle of its reply.")
         elif self._lost and self._delivered:
             self.break_off("The upstream sent an event that cannot be read, so a tool call may be incomplete.")
@@ -184,7 +184,7 @@ class Gate:
         if not self.reading:
             return raw if self.state is GateState.UNREAD else b""
         try:
-            frame = self._codec.read(raw)
+            frame = self.codec.read(raw)
         except Exception:
             self._fault(RecordFault("reply", sys.exception()))
             frame = _Unreadable(raw)
@@ -193,13 +193,13 @@ class Gate:
                 return self._server_failed(frame)
             self._judge(piece)
         if self.state is _PASSING and not self._queue and not self._waits(frame):
-            if self._codec.steady:
+            if self.codec.steady:
                 self._template = EventTemplate.of(frame) or self._template
             return self._write(frame)
         self._queue.append(frame)
         self._size += len(raw)
         out = self._release()
-        if self._queue and frame.data and self._codec.streamed:
+        if self._queue and frame.data and self.codec.streamed:
             frame.data = _SHELVED
         return out
 
@@ -227,7 +227,7 @@ class Gate:
 
     def _passed_limit(self) -> str | None:
         if len(self._framing.pending) > self._most_pending:
-            return "limits.event_mb" if self._codec.streamed else "limits.held_mb"
+            return "limits.event_mb" if self.codec.streamed else "limits.held_mb"
         return "limits.held_mb" if self._size > self._most_held else "" if len(self.choices) > _MOST_CHOICES else None
 
     def _overflow(self, setting: str) -> bytes:
@@ -254,11 +254,11 @@ class Gate:
         queue, out = self._queue, []
         if self.state is GateState.WITHHOLDING and self.choice().has_free_call:
             self._move(_Cause.CALL_FREED)
-        if self.state is not GateState.WITHHOLDING and self.single and self.choices and self.choice().text_dropped:
+        if self.state is not GateState.WITHHOLDING and self.single and self.choices and self.choice().words.dropped:
             # A frame may have words and the beginning of the markup, so the words are written anew.
             queue.clear()
-            if words := self.choice().turn().text[self._written[False] :].strip():
-                out.append(self._codec.say(words))
+            if words := self.choice().words.text[self._written[False] :].strip():
+                out.append(self.codec.say(words))
         while queue and self.state is not GateState.WITHHOLDING and not self._waits(queue[0]):
             frame = queue.popleft()
             self._size -= len(frame.raw)
@@ -272,7 +272,7 @@ class Gate:
         for piece in frame.pieces:
             if type(piece) is CallPart and piece.number in self._held:
                 return True
-            if type(piece) is Text and self.choices[piece.choice].holds_text:
+            if type(piece) is Text and self.choices[piece.choice].words.held:
                 return True
         return False
 
@@ -287,7 +287,7 @@ class Gate:
             self._lost += type(frame) is _Unreadable
             return b""
         try:
-            return self._codec.write(frame, self._dropped, edit=edit)
+            return self.codec.write(frame, self._dropped, edit=edit)
         except Exception:
             self._fault(RecordFault("reply", sys.exception()))
             self._lost += edit

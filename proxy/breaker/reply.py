@@ -19,11 +19,9 @@ from proxy.breaker.passthrough import Passthrough
 from proxy.breaker.recovery import Outcome
 from proxy.breaker.request import Request
 from proxy.breaker.silence import Silence
+from proxy.breaker.tokens import Tokens
 from proxy.conversation import Turn
 from proxy.detect.verdict import Verdict
-from proxy.dialects import usage
-
-_BYTES_PER_TOKEN = 4
 
 
 class ReplyState(IntEnum):
@@ -46,8 +44,7 @@ class Reply:
         self._gate = self._new_gate()
         self._silence: Silence | None = None
         self._may_be_error = False  # whether frames that say nothing are kept back, so that a stop can have a status
-        self._earlier = events.RecordUsage(0, 0)  # the sum of the asks before this one
-        self._stale_usage: object = self._output.codec.usage
+        self._tokens = Tokens()
         self._recorded: events.RecordUsage | None = None
 
     def handle(self, event: Event) -> list[Command]:
@@ -64,7 +61,7 @@ class Reply:
     def close(self) -> tuple[events.RecordUsage, float]:
         """However the reply ended: what it cost, and for how many seconds it was held."""
         self._output.release()
-        return self._usage(), self._output.held_seconds
+        return self._tokens.count(self._gate), self._output.held_seconds
 
     def _do(self, *commands: Command) -> None:
         self._output.commands += commands
@@ -182,7 +179,7 @@ class Reply:
         elif (flagged := gate.flagged) and flagged.verdict and self._can_recover(flagged.turn()):
             return self._recover(flagged.verdict, flagged.turn(dropped=True))
         else:
-            self._do(self._usage())
+            self._do(self._tokens.count(self._gate))
             self._ending.conclude(gate)
         return ReplyState.DONE
 
@@ -196,7 +193,7 @@ class Reply:
         self._output.add(gate.stop(order.verdict))
         if self.state in (ReplyState.ASKING_AGAIN, ReplyState.RECOVERING):
             return self._give_up(order.verdict)
-        self._do(self._usage())
+        self._do(self._tokens.count(self._gate))
         self._ending.conclude(gate)
         return ReplyState.DONE
 
@@ -235,9 +232,7 @@ class Reply:
         except Exception as error:
             self._do(events.RecordFault("rule", error))
             return self._give_up(self._verdict)
-        spent = self._usage()
-        self._earlier = events.RecordUsage(self._earlier.context + spent.context, spent.generated)
-        self._stale_usage = output.codec.usage
+        self._tokens.discard(self._gate)
         # Out of a loop of calls, words may be the model giving up, and a typed answer has no room to say so.
         words = attempt.words and not (request.typed and self._refused.steps)
         veto = Veto(self._verdict, request.answer_tools if attempt.calls else None)
@@ -257,35 +252,27 @@ class Reply:
         gate, choice = self._gate, self._gate.choice()
         if gate.left_half_a_call:
             return self._give_up(self._verdict)
-        answered = gate.state is GateState.EDITING and not choice.verdict and choice.turn().text.strip()
+        answered = gate.state is GateState.EDITING and not choice.verdict and choice.words.text.strip()
         if not (gate.delivers() or answered):
             failed = gate.state in (GateState.BROKEN, GateState.FAILED)
             return self._ask_again(Outcome(choice.turn(dropped=True), choice.verdict, failed))
-        self._do(self._recovery("recovered"), self._usage())
+        self._do(self._recovery("recovered"), self._tokens.count(self._gate))
         self._do(events.RecordIncident(self._verdict, "recovered", self._refused))
         # A weak model may claim a result that it never got.
         self._ending.conclude(gate, reported=True, note=wording.ANSWERED if self._refused.steps else "")
         return ReplyState.DONE
 
     def _give_up(self, verdict: Verdict, findings: str = "") -> ReplyState:
-        self._do(events.HangUp(), self._recovery("failed"), self._usage())
+        self._do(events.HangUp(), self._recovery("failed"), self._tokens.count(self._gate))
         self._ending.stop(verdict, self._refused, as_error=self._gate.left_half_a_call, findings=findings)
         return ReplyState.DONE
 
     def _recovery(self, outcome: str) -> events.RecordRecovery:
-        return events.RecordRecovery(self.request.recovery_point, outcome, self._earlier)
-
-    # The books
-
-    def _usage(self) -> events.RecordUsage:
-        given = {} if (counts := self._output.codec.usage) is self._stale_usage else counts
-        generated = usage.generated(given) if self._gate.finished else 0
-        estimate = sum(choice.size for choice in self._gate.choices.values()) // _BYTES_PER_TOKEN
-        return events.RecordUsage(usage.total(given), self._earlier.generated + (generated or estimate))
+        return events.RecordRecovery(self.request.recovery_point, outcome, self._tokens.discarded)
 
     def _record_untouched(self) -> None:
         """The server's count of tokens may come an event after the model has finished."""
-        before, self._recorded = self._recorded, self._usage()
+        before, self._recorded = self._recorded, self._tokens.count(self._gate)
         if self._recorded != before:
             self._do(self._recorded)
         if not before:

@@ -73,7 +73,7 @@ def read_turn(items: list[tuple[int, Json]]) -> Turn:
     texts, steps, thoughts = [], [], []
     for at, item in items:
         if is_call(item):
-            steps.append(Step(read_call(item), (at, WHOLE), item=item))
+            steps.append(Step(read_call(item), (at, WHOLE), item=item if at == ELSEWHERE else None))
         elif item.get("type") == "reasoning":
             thoughts.append(text_of(item.get("content") or item.get("summary")))
         elif text := text_of(item.get("content")):

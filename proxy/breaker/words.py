@@ -1,0 +1,83 @@
+"""The text and reasoning of one choice, which may run away, or hold a call that is written as markup."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from proxy.breaker import copies
+from proxy.breaker.breaker import Breaker
+from proxy.conversation import Call
+from proxy.detect.verdict import Verdict
+from proxy.dialects import markup
+from proxy.dialects.protocol import Json, Text
+
+
+class Words:
+    """Any verdict that this gives cuts the reply. `veto` is the verdict on every written call, in a further ask."""
+
+    def __init__(self, breaker: Breaker, veto: Verdict | None, *, may_cut: bool, reads_markup: bool) -> None:
+        self.reasoning_item: Json | None = None
+        self.refused: list[Call] = []
+        self.dropped = False  # whether the text ended in markup that the client must not get
+        self._breaker, self._veto, self._reads_markup = breaker, veto, may_cut and reads_markup
+        self._fragments: tuple[list[str], list[str]] = ([], [])  # the text's, and the reasoning's
+        self._watchers = (breaker.watcher("text"), breaker.watcher("reasoning")) if may_cut else (None, None)
+        self._scanner: markup.Scanner | None = None  # once the text could hold a call
+        self._blocks: dict[str, list[int]] = {}  # where each block of markup stood
+
+    @property
+    def text(self) -> str:
+        return "".join(self._fragments[False])
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(self._fragments[True])
+
+    @property
+    def held(self) -> bool:
+        return self._scanner is not None and self._scanner.pending and self._wary
+
+    @cached_property
+    def _wary(self) -> bool:
+        return self._veto is not None or self._breaker.wary
+
+    def hear(self, text: Text) -> Verdict | None:
+        fragment = text.fragment
+        if text.item and text.reasoning:
+            self.reasoning_item = (self.reasoning_item or {}) | text.item
+        self._fragments[text.reasoning].append(fragment)
+        if (watcher := self._watchers[text.reasoning]) and (verdict := watcher.feed(fragment)):
+            return verdict
+        if text.reasoning or not (self._scanner or ("<" in fragment and self._reads_markup)):
+            return None
+        if not self._scanner:
+            self._scanner, fragment = markup.Scanner(), self.text
+        return self._judge_blocks(self._scanner.feed(fragment))
+
+    def finish(self) -> Verdict | None:
+        return self._judge_blocks(self._scanner.end()) if self._scanner else None
+
+    def drop_held(self) -> None:
+        if self._scanner and self.held:
+            self._drop(self._scanner.at)
+
+    def let_go(self) -> None:
+        self._scanner = None
+
+    def _judge_blocks(self, blocks: Iterable[tuple[int, str]]) -> Verdict | None:
+        for at, block in blocks:
+            (places := self._blocks.setdefault(block, [])).append(at)
+            for call in markup.readings(block):
+                if verdict := self._judge(call, len(places)):
+                    self.refused.append(call)
+                    self._drop(places[0])
+                    return verdict
+        return None
+
+    def _judge(self, call: Call, count: int) -> Verdict | None:
+        if copies.key(call, self._breaker) and (verdict := copies.verdict(count, self._breaker)):
+            return verdict
+        return self._veto or (self._breaker.judge(call, []) if self._wary else None)
+
+    def _drop(self, at: int) -> None:
+        self._fragments[False][:] = [self.text[:at]]
+        self._scanner, self.dropped = None, True
