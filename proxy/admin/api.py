@@ -13,7 +13,6 @@ from proxy.admin import conversations, permanent, schema
 from proxy.admin.archive import Archive
 from proxy.admin.conversations import Entry
 from proxy.admin.transcripts import Transcripts, strip
-from proxy.memory import orders
 from proxy.server import upstream
 from proxy.server.services import Services
 
@@ -46,7 +45,7 @@ def application(services: Services) -> FastAPI:
 def _routes(services: Services) -> APIRouter:
     # The dependency only puts the token into the OpenAPI document.
     router = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))], responses=_problems(401))
-    store, archive, transcripts = services.store, Archive(services), Transcripts(services)
+    store, archive, transcripts = services.memory, Archive(services), Transcripts(services)
 
     async def find(name: str, most: int) -> list[Entry]:
         if found := await conversations.named(store, name, most):
@@ -108,7 +107,7 @@ def _routes(services: Services) -> APIRouter:
         if not entries:
             raise HTTPException(409, "In this conversation's mode, observe or off, loopbreak changes no reply.")
         for entry in entries:
-            await orders.stop(services, entry.card)
+            await services.memory.stop(entry.card)
         return schema.Ordered(conversations=await afterwards(entries))
 
     @router.post("/conversations/{id:path}/allow", responses=_problems(404))
@@ -116,7 +115,7 @@ def _routes(services: Services) -> APIRouter:
         """Lift any stop, and let the flagged pattern go on. Other loops are still stopped."""
         entries = await find(id, _MOST)
         for entry in entries:
-            await orders.allow(services, entry.card)
+            await services.memory.allow(entry.card)
         changes = (permanent.settings_for(entry, services.settings) for entry in entries)
         return schema.Allowed(conversations=await afterwards(entries), yaml=next(filter(None, changes), None))
 

@@ -8,13 +8,10 @@ from datetime import UTC, datetime
 from typing import get_args
 
 from proxy.admin.schema import Finding, Status, Summary
-from proxy.breaker.breaker import Orders
 from proxy.config.policy import Policy
 from proxy.config.settings import Settings
-from proxy.conversation import Turn
-from proxy.memory import records
-from proxy.memory.records import Card
-from proxy.memory.store import Store
+from proxy.memory.records import Remembered
+from proxy.memory.service import Memory
 
 # Streams get their turn after each batch of cards.
 _BATCH = 50
@@ -29,8 +26,10 @@ _RANKS = {status: rank for rank, status in enumerate(get_args(Status))}
 class Entry:
     """A card learns of an order only with the next request, so the two are read together."""
 
-    card: Card
-    orders: Orders
+    remembered: Remembered
+
+    def __post_init__(self) -> None:
+        self.card, self.orders = self.remembered.overview, self.remembered.orders
 
     def policy(self, settings: Settings) -> tuple[Policy, str | None]:
         # A reload may have removed the profile.
@@ -38,12 +37,14 @@ class Entry:
 
     @property
     def ordered(self) -> bool:
-        return bool(self.orders.stop_rule) and self.orders.stop_heard == self.card.heard
+        return self.remembered.ordered is not None
 
     @property
     def lifted(self) -> bool:
         """Whether an allow has come since the latest request began, and covers what is flagged."""
-        return self.orders.allowed_at > self.card.age and self.orders.allowed.issuperset(self.card.pattern)
+        return self.orders.resumed_at > self.card.age or (
+            self.orders.allowed_at > self.card.age and self.orders.allowed.issuperset(self.card.pattern)
+        )
 
     @property
     def live(self) -> bool:
@@ -57,15 +58,19 @@ class Entry:
 
     @property
     def status(self) -> Status:
-        card, flag = self.card, self.card.flag
+        card, flag = self.card, self.remembered.flag
         if self.state == "open":
             return "stopped"
         if self.lifted:
             return "allowed"
-        reply = card.reply and records.unpack(card.reply)
-        working = card.busy or (self.live and isinstance(reply, Turn) and bool(reply.steps))
+        reply = card.reply
+        working = card.busy or (self.live and reply is not None and bool(reply.steps))
         turns = _JUDGED_TURNS if flag and flag.action == "flagged" else _FRESH_TURNS
-        if flag and flag.heard == card.heard and flag.age >= max(card.age - turns + 1, self.orders.allowed_at):
+        if (
+            flag
+            and flag.heard == card.heard
+            and flag.age >= max(card.age - turns + 1, self.orders.allowed_at, self.orders.resumed_at)
+        ):
             return "suspect" if flag.action in ("recovered", "dropped") else "looping"
         if not working:
             return "idle"
@@ -73,7 +78,7 @@ class Entry:
 
     @property
     def verdict(self) -> Finding | None:
-        card, flag, orders = self.card, self.card.flag, self.orders
+        card, flag, orders = self.card, self.remembered.flag, self.remembered.judgement.added_to(self.orders)
         if self.ordered and not (
             flag and (flag.rule, flag.heard, card.state) == (orders.stop_rule, card.heard, "open")
         ):
@@ -110,26 +115,24 @@ class Entry:
         )
 
 
-async def read(store: Store, ids: list[str]) -> list[Entry]:
+async def read(store: Memory, ids: list[str]) -> list[Entry]:
     """Leaves out those that the store has forgotten."""
-    raw = await store.peek(*map(records.card_key, ids), *map(records.orders_key, ids))
-    pairs = zip(raw[: len(ids)], raw[len(ids) :], strict=True)
-    return [Entry(Card.loads(card), records.load_orders(orders)) for card, orders in pairs if card]
+    return [Entry(found) for found in await store.read(ids)]
 
 
-async def latest(store: Store, most: int, wanted: Callable[[Entry], bool]) -> tuple[list[Entry], int]:
+async def latest(store: Memory, most: int, wanted: Callable[[Entry], bool]) -> tuple[list[Entry], int]:
     """Those with the latest requests first, and how many conversations there are in all."""
-    ids = await store.members(records.CONVERSATIONS)
+    ids = await store.ids()
     found: list[Entry] = []
     for at in range(0, len(ids), _BATCH):
         if len(found) >= most:
             return found[:most], len(ids)
-        found += filter(wanted, await read(store, [id.decode() for id in ids[at : at + _BATCH]]))
+        found += filter(wanted, await read(store, ids[at : at + _BATCH]))
         await asyncio.sleep(0)
     return found[:most], len(ids)
 
 
-async def named(store: Store, name: str, most: int) -> list[Entry]:
+async def named(store: Memory, name: str, most: int) -> list[Entry]:
     """By our id, or else by a harness's session id, which an agent and its sub-agents may share."""
     if found := await read(store, [name]):
         return found

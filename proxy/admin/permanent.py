@@ -11,13 +11,14 @@ from proxy.config.settings import Settings
 from proxy.memory.records import Flag
 
 _CAPS = {"call_cap": "max_calls", "step_cap": "max_steps", "lifetime_cap": "max_lifetime_calls"}
+_CAPS |= {"token_cap": "max_generated_tokens", "time_cap": "max_minutes"}
 
 
 def settings_for(entry: Entry, settings: Settings) -> str | None:
     """None if no rule has flagged the conversation."""
     card = entry.card
     policy, matched = entry.policy(settings)
-    if not card.flag or not (found := _change(card.flag, policy)):
+    if not (flag := entry.remembered.flag) or not (found := _change(flag, policy)):
         return None
     change, effect = found
     # Only the first glob that matches counts, so a new one would never be read.

@@ -8,8 +8,7 @@ from collections.abc import Hashable, Sequence
 from proxy.admin.conversations import Entry
 from proxy.config.policy import Policy
 from proxy.conversation import Event, Turn
-from proxy.memory import records
-from proxy.memory.records import Card, Past
+from proxy.memory.records import Overview
 from proxy.report import outline
 from proxy.report.outline import Line
 from proxy.server.services import Services
@@ -31,7 +30,7 @@ class Transcripts:
         card, policy = entry.card, entry.policy(self._services.settings)[0]
         # One at a time and in a thread, so that streams run in between however many pages are open.
         async with self._alone:
-            (recent,) = await self._services.store.peek(records.recent_key(card.id))
+            recent = await self._services.memory.events(card)
             lines = await asyncio.to_thread(_lines, card, recent, policy)
         self._strips.pop(card.id, None)
         self._strips[card.id] = (_version(card), strip(lines))
@@ -59,16 +58,13 @@ def _letter(line: Line) -> str:
     return "" if line.result is None else "n" if line.new else "o" if line.like is None else "r"
 
 
-def _version(card: Card) -> Hashable:
+def _version(card: Overview) -> Hashable:
     return card.age, card.steps, card.state, card.reply is None
 
 
-def _lines(card: Card, recent: bytes | None, policy: Policy) -> list[Line]:
-    past = Past.loads(recent) if recent else Past()
-    turns, steps = (past.tally.age, past.tally.lifetime) if recent else (card.age, card.steps)
-    # The next request may have come between our reading the card and its past, which then holds the reply already.
-    behind = turns + sum(isinstance(event, Turn) for event in past.events) > card.age
-    events = past.events + ([records.unpack(card.reply)] if card.reply and not behind else [])
+def _lines(card: Overview, recent: list[Event], policy: Policy) -> list[Line]:
+    turns, steps = card.age - sum(isinstance(event, Turn) for event in recent), card.steps - sum(map(_steps, recent))
+    events = recent + ([card.reply] if card.reply else [])
     for event in events:
         event.at = turns
         turns += isinstance(event, Turn)

@@ -6,10 +6,9 @@ from functools import cached_property
 from typing import Literal
 
 from proxy import detect
-from proxy.breaker import wording
-from proxy.breaker.state import State
+from proxy.breaker import actions, budgets, children, wording
+from proxy.breaker.state import OPERATOR, State
 from proxy.conversation import Call, Event, Prompt, Turn
-from proxy.detect import caps
 from proxy.detect.runaway import Watcher
 from proxy.detect.verdict import Verdict
 
@@ -25,6 +24,12 @@ class Orders:
     stop_rule: str = ""
     stop_reason: str = ""
     stop_heard: int = -1  # how often a person had spoken by then: their next turn lifts the stop
+    resumed_at: int = -1  # like `allowed_at`, but for the refusal of a stop by hand alone
+    given: float = 0  # when the latest order came
+
+    def stop(self, heard: int) -> Verdict | None:
+        """The stop that no person has answered yet."""
+        return Verdict(self.stop_rule, self.stop_reason) if self.stop_rule and heard <= self.stop_heard else None
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,9 @@ class Barred:
 
 
 class Breaker:
-    def __init__(self, state: State, orders: Orders | None = None) -> None:
+    def __init__(self, state: State, orders: Orders | None = None, retry: Barred | None = None) -> None:
+        """`retry` is what memory has against this request: see `retries`."""
+        self._retry = retry
         self.state = state
         self.policy = state.policy
         self.orders = orders or Orders()
@@ -46,30 +53,54 @@ class Breaker:
 
     @cached_property
     def assessment(self) -> detect.Assessment:
-        return detect.assess(self.state.events, self.state.start, self.policy, self.allowed)
+        return detect.assess(self.state.events, self.state.start, self.policy, self.allowed, self.state.system)
 
     @property
     def standing(self) -> list[tuple[str, str]]:
         """The refusals that keep the breaker open, each as its rule and its paragraph."""
         refusals = self.state.refusals
-        lifted = self.state.tally.age - len(refusals) < self.orders.allowed_at
-        if not self.active or lifted:
+        began = self.state.tally.age - len(refusals)
+        if not self.active or began < self.orders.allowed_at:
             return []
-        return [(rule, wording.repeated(text, guessed=self.state.guessed)) for rule, text in refusals]
+        return [
+            (rule, wording.repeated(text, guessed=self.state.guessed))
+            for age, (rule, text) in enumerate(refusals, began)
+            if rule != OPERATOR.rule or age >= self.orders.resumed_at
+        ]
 
-    @property
-    def ordered(self) -> Verdict | None:
-        """A stop from outside that no person has answered yet."""
-        orders = self.orders
-        stands = orders.stop_rule and orders.stop_heard == self.state.tally.heard
-        return Verdict(orders.stop_rule, orders.stop_reason) if stands else None
-
-    @property
+    @cached_property
     def barred(self) -> Barred | None:
+        state = self.state
         if standing := self.standing:
             rule, paragraph = standing[0]
-            return Barred(Verdict(rule, ""), paragraph, as_error=len(standing) > 1)
-        return Barred(ordered) if (ordered := self.ordered) else None
+            return Barred(Verdict(rule, ""), paragraph, as_error=len(standing) > 1 or state.retried)
+        if ordered := self.orders.stop(state.tally.heard):
+            return Barred(ordered)
+        if not self.active:
+            return None
+        if (
+            state.quoted_stops
+            and children.RULE not in self.allowed
+            and (restarts := children.in_messages(self._unanswered))
+        ):
+            return Barred(restarts, as_error=True)
+        # A model that only ever answers in words meets no other check of its budget.
+        spent = state.urged_on and budgets.reached(self.policy, state.tally.tokens, state.tally.seconds, self.allowed)
+        return Barred(spent) if spent else self._retry
+
+    @property
+    def runs_text(self) -> bool:
+        """Whether the harness runs the reply's text, which it would do with a refusal beside it too."""
+        last = next((event for event in reversed(self.state.events) if isinstance(event, Turn)), None)
+        return last is not None and any(step.call.id == actions.WRITTEN for step in last.steps)
+
+    @property
+    def _unanswered(self) -> list[Event]:
+        return self.state.events[self.state.spoke_at :]
+
+    @cached_property
+    def _restarts(self) -> dict[str, Verdict]:
+        return {} if children.RULE in self.allowed else children.by_tool(self._unanswered)
 
     @property
     def wary(self) -> bool:
@@ -78,15 +109,23 @@ class Breaker:
 
     def may_refuse(self, name: str, earlier: Sequence[Call], older: int = 0) -> bool:
         """Whether a call whose name starts like this could be refused, whatever its arguments turn out to be."""
-        return self.active and bool(self._cap(len(earlier) + older) or self.assessment.may_refuse(name, earlier))
+        restarts = any(tool.startswith(name) for tool in self._restarts)
+        return self.active and bool(
+            restarts or self._cap(len(earlier) + older) or self.assessment.may_refuse(name, earlier)
+        )
 
     def judge(self, call: Call, earlier: Sequence[Call], older: int = 0) -> Verdict | None:
         """`earlier` are the reply's latest calls, and `older` counts those before them."""
         if not self.active:
             return None
-        return self._cap(len(earlier) + older) or self._unless_half_open(self.assessment.judge(call, earlier))
+        restarts = None if detect.is_exempt(call, self.policy) else self._restarts.get(call.name)
+        return (
+            self._cap(len(earlier) + older) or restarts or self._unless_half_open(self.assessment.judge(call, earlier))
+        )
 
     def judge_text(self, text: str) -> Verdict | None:
+        if self.runs_text and (calls := actions.written_in(text)):
+            return next(filter(None, (self.judge(call, calls[:at]) for at, call in enumerate(calls))), None)
         return self._unless_half_open(self.assessment.judge_text(text)) if self.active else None
 
     def watcher(self, kind: Prose) -> Watcher | None:
@@ -94,8 +133,7 @@ class Breaker:
         return Watcher(kind, self._was_given) if watched else None
 
     def _cap(self, more: int) -> Verdict | None:
-        tally = self.state.tally
-        return caps.reached(self.policy, tally.calls + more, tally.turns, tally.lifetime + more, self.allowed)
+        return self.state.cap(more, self.allowed)
 
     def _unless_half_open(self, verdict: Verdict | None) -> Verdict | None:
         """A person may have fixed something, so what was refused gets one run after their turn."""

@@ -33,7 +33,7 @@ class Request:
         self.wants_json = self.dialect.wants_json(self.body)
         # A program that asks for JSON or for a call could not read a refusal, and might take it for success.
         self.typed = self.wants_json or tools.requires_call(self.body)
-        self.stops_with_error = self.typed or policy.on_stop == "error"
+        self.stops_with_error = self.typed or policy.on_stop == "error" or self.breaker.runs_text
         asked = self.healed(self.recoveries)
         self.first_ask = None if asked is self.body else orjson.dumps(asked)
 

@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from enum import Enum, auto
 
+from proxy.breaker import children
+from proxy.config import harnesses
 from proxy.config.policy import Policy
 from proxy.conversation import Prompt
 from proxy.detect import prompts
@@ -16,6 +18,8 @@ _TYPED = 120
 class Speaker(Enum):
     PERSON = auto()
     HARNESS = auto()
+    RETRY = auto()  # a framework that asks for a better reply
+    CHILD = auto()  # another agent, whose refusal the harness hands on
     LEARNED = auto()  # the harness, we guess: the text has led straight back to a refusal before
     INTERRUPTER = auto()  # amid calls, and unlike a harness's habit: perhaps a person
     REMINDER = auto()  # amid calls, as after the turn before or in words that came before
@@ -39,6 +43,11 @@ class Speakers:
         if prompts.is_hidden(prompt, self._policy):
             return Speaker.HARNESS
         text = prompts.own_text(prompt)
+        if text.startswith(harnesses.RETRIES):
+            return Speaker.RETRY
+        # A person may quote the refusal that they answer.
+        if not refused and children.is_stopped(text):
+            return Speaker.CHILD
         self.saying = text = text if len(text) < 600 else text[:300] + text[-300:]
         if amid_calls:
             habit = (after_calls and self._said[1]) or _shape(text) in self._routine

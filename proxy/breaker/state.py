@@ -6,13 +6,13 @@
     half-open    open         half-open until there is progress, then closed, counting from the person's turn
 
 When open, the model is not asked. When half-open, what was refused may run once more.
-Nothing lives here that the events and the policy do not decide.
+Nothing lives here that the events and the policy do not decide, but for the tally that memory may hand in.
 """
 
 from dataclasses import dataclass, replace
 
 from proxy import detect
-from proxy.breaker import repeats
+from proxy.breaker import budgets, children, repeats
 from proxy.breaker.speakers import Speaker, Speakers
 from proxy.config.policy import Policy
 from proxy.conversation import Event, Prompt, Turn
@@ -24,6 +24,9 @@ from proxy.detect.verdict import Verdict
 _STRAIGHT_BACK = 8
 # After this many turns without a refusal there has been progress, though it may be too far back to see.
 _LONG_SINCE = 100
+_SHORT_STALL = 48  # events
+OPERATOR = Verdict("operator", "An operator stopped this conversation.")
+_RULE_PATTERNS = {"runaway", children.RULE, *caps.RULES, *budgets.RULES}  # an allow names these by their rule
 
 
 @dataclass
@@ -37,6 +40,8 @@ class Tally:
     heard: int = 0  # a person's turns
     off: bool = False
     allowed: frozenset[str] = frozenset()
+    tokens: int = 0  # generated since a person's last turn. Memory adds to this and the next.
+    seconds: float = 0
 
 
 @dataclass
@@ -49,8 +54,8 @@ class _Resumed:
 
 
 class State:
-    def __init__(self, policy: Policy, tally: Tally | None = None) -> None:
-        self.policy = policy
+    def __init__(self, policy: Policy, tally: Tally | None = None, system: str = "") -> None:
+        self.policy, self.system = policy, system
         self.tally = replace(tally) if tally else Tally()
         self.events: list[Event] = []
         self.refusals: list[tuple[str, str]] = []  # rule and paragraph of those that stand; any means open
@@ -58,10 +63,15 @@ class State:
         self.person: int | None = None  # the last message that may be a person's, if it gives a call another run
         self.rival = -1  # the unknown message before that one, if both came amid calls
         self.stalls: dict[int, bool] = {}  # where a person ended one, and whether it is to be healed
+        self.retried = False  # whether the last message is a framework's demand for a better reply
+        self.urged_on = False  # whether the last message is a harness's, after an answer in words
+        self.quoted_stops = False  # whether a message has brought another agent's refusal
+        self.spoke_at = 0  # a person's last turn
         self.fresh_starts = [0]
         self.commands: list[Prompt] = []
         self._speakers = Speakers(policy)
-        self._counted_from = 0
+        self._counted_from = self._age = 0
+        self._after_error = False
         self._resumed: _Resumed | None = None
         self._refused: tuple[int, str] | None = None  # where the latest stop began, and its rule
         self._last_turn = self._last_aside = -1
@@ -73,6 +83,19 @@ class State:
         resumed = self._resumed
         return resumed.at if resumed and self._progress_since(resumed) else self._counted_from
 
+    def resume(self, tally: Tally, *, after_error: bool) -> None:
+        """Go on with the counts of the conversation's last request, whose history has just been fed.
+
+        `after_error` says that it was stopped, though the history shows no refusal.
+        """
+        self.tally, self._after_error = replace(tally), after_error
+
+    def cap(self, more: int, allowed: frozenset[str]) -> Verdict | None:
+        """The cap or budget that `more` calls would be beyond."""
+        tally, policy = self.tally, self.policy
+        counted = caps.reached(policy, tally.calls + more, tally.turns, tally.lifetime + more, allowed)
+        return counted or budgets.reached(policy, tally.tokens, tally.seconds, allowed)
+
     def feed(self, event: Event) -> None:
         if isinstance(event, Prompt):
             self._prompt(event)
@@ -81,7 +104,7 @@ class State:
         self.events.append(event)
 
     def _progress_since(self, resumed: _Resumed) -> bool:
-        turns = self.tally.age - resumed.age
+        turns = self._age - resumed.age
         return turns > _LONG_SINCE or (turns > 0 and detect.last_progress(self.events, self.policy) > resumed.at)
 
     def _turn(self, turn: Turn) -> None:
@@ -92,17 +115,20 @@ class State:
                 self._opened(refusal[0])
             self.refusals.append(refusal)
         else:
+            self.quoted_stops |= bool(self.refusals)
             self.refusals.clear()
             tally.turns += 1
             tally.calls += len(turn.steps)
             tally.lifetime += len(turn.steps)
         tally.age += 1
+        self._age += 1
+        self.retried = self.urged_on = self._after_error = False
         self._last_turn, self._called = len(self.events), (self._called[1], bool(turn.steps))
 
     def _opened(self, rule: str) -> None:
         self._refused = (len(self.events), rule)
         resumed = self._resumed
-        turns = self.tally.age - resumed.age if resumed else _LONG_SINCE
+        turns = self._age - resumed.age if resumed else _LONG_SINCE
         if resumed and (turns <= 1 or (turns <= _STRAIGHT_BACK and not self._progress_since(resumed))):
             self._speakers.led_back(resumed.text)
         else:
@@ -116,6 +142,11 @@ class State:
             return
         after_calls, amid_calls = self._called
         speaker = self._speakers.of(prompt, amid_calls=amid_calls, after_calls=after_calls, refused=bool(self.refusals))
+        if self._after_error and speaker is Speaker.REMINDER:
+            speaker = Speaker.INTERRUPTER
+        self.retried |= speaker is Speaker.RETRY
+        self.quoted_stops |= speaker is Speaker.CHILD
+        self.urged_on = speaker is not Speaker.PERSON and self._age > 0 and not amid_calls
         self.guessed = speaker is Speaker.LEARNED
         if speaker is Speaker.PERSON:
             self._person(self._speakers.saying)
@@ -128,41 +159,45 @@ class State:
 
     def _command(self, command: str, prompt: Prompt) -> None:
         if command == "allow":
-            self.tally.allowed |= self._flagged()
+            by_hand = self.refusals and self.refusals[0][0] == OPERATOR.rule
+            self.tally.allowed |= frozenset() if by_hand else self._flagged()
         else:
             self.tally.off = command == "off"
         self.commands.append(prompt)
+        self.urged_on = False
         self._person("", heal=False)
         if command == "on":
             self._start_afresh()
 
     def _flagged(self) -> frozenset[str]:
         """What would be refused now, as a stop sent as an error leaves no trace, or else what was refused last."""
-        found = self._pattern(len(self.events), self.start) | (cap.pattern if (cap := self._cap()) else frozenset())
+        found = self._pattern(len(self.events), self.start) | (
+            cap.pattern if (cap := self.cap(0, self.tally.allowed)) else frozenset()
+        )
         if self._refused and (self.refusals or not found):
             at, rule = self._refused
             found |= self._pattern(at, max(start for start in self.fresh_starts if start <= at))
-            found |= {rule} & {"runaway", *caps.RULES}
+            found |= {rule} & _RULE_PATTERNS
         return found
 
     def _pattern(self, end: int, start: int) -> frozenset[str]:
-        return detect.assess(self.events[:end], min(start, end), self.policy, self.tally.allowed).pattern
-
-    def _cap(self) -> Verdict | None:
-        tally = self.tally
-        return caps.reached(self.policy, tally.calls, tally.turns, tally.lifetime, tally.allowed)
+        return detect.assess(self.events[:end], min(start, end), self.policy, self.tally.allowed, self.system).pattern
 
     def _person(self, text: str, heal: bool = True) -> None:
         here = len(self.events)
         if self.refusals or self._called[1]:
             self.stalls[self._refused[0] if self._refused and self.refusals else here] = heal
-            self._counted_from, self._resumed = self.start, _Resumed(here, text, self.tally.age)
+            self._counted_from, self._resumed = self.start, _Resumed(here, text, self._age)
             self.person, self.rival = here, -1
             self.refusals.clear()
         elif self._resumed is None or self._resumed.at < self._last_turn:
             self._start_afresh()
         self.tally.heard += 1
-        self.tally.calls = self.tally.turns = 0
+        self._renew_caps()
+
+    def _renew_caps(self) -> None:
+        self.tally.calls = self.tally.turns = self.tally.tokens = 0
+        self.tally.seconds, self.spoke_at = 0, len(self.events)
 
     def _start_afresh(self) -> None:
         self._counted_from, self.person, self._resumed = len(self.events), None, None
@@ -170,19 +205,30 @@ class State:
 
     def _interrupted(self) -> None:
         """It may be the harness's own reminder, so it renews the caps only where a person would have had cause."""
-        # An error leaves no refusal in the history, so this is the only way that a person can follow one.
-        self.tally.heard += self.policy.on_stop == "error"
+        # A stop as an error, or while a tool runs, leaves no refusal for a person's message to follow.
+        self.tally.heard += 1
         if stalled := self._amid_a_stall():
             self.stalls[len(self.events)] = True
-        if stalled or self._cap():
-            self.tally.calls = self.tally.turns = 0
+        if stalled or self._after_error or self.cap(0, self.tally.allowed):
+            self._renew_caps()
         else:
             self._speakers.was_routine()
 
     def _amid_a_stall(self) -> bool:
-        if not repeats.likely(self.events, self.policy):
+        """Every request reads each old message again, so the detector is asked only if the cheap signs are there."""
+        # A stall that began before the previous message was that one's to end.
+        since = self.events[max(self.rival + 1, len(self.events) - _SHORT_STALL) :]
+        if not _ends_in_repeats(since) or not repeats.likely(since, self.policy):
             return False
         start = self.start
         # The result of an interrupted call says so, and is new for that reason alone.
         end = next((end for end in (len(self.events), self._last_turn) if self._pattern(end, start)), None)
         return end is not None and self.rival < repeats.stretch(self.events, start, end, self.policy).start
+
+
+def _ends_in_repeats(events: list[Event]) -> bool:
+    """Whether the steps before the last, which may have been interrupted, repeat calls or all got one result."""
+    steps = [step for event in events if isinstance(event, Turn) for step in event.steps][:-1]
+    calls = [step.call.arguments for step in steps]
+    latest = range(max(len(steps) - 3, 0), len(steps))
+    return all(calls.count(calls[at]) > 1 for at in latest) or len({steps[at].result for at in latest}) == 1

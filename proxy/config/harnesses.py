@@ -1,5 +1,7 @@
 """What is known about particular harnesses. Data only; the YAML extends the lists."""
 
+import re
+
 # Tags whose content a harness adds to a user message. What is left is the message's own text.
 WRAPPERS = (
     "system-reminder",
@@ -47,6 +49,21 @@ HIDDEN_TURNS = (
     # DeerFlow
     "<goal_continuation>",
 )
+
+# How a framework begins its demand for a reply in another form. After a stop it gets an error.
+RETRIES = (
+    "Validation feedback:",  # pydantic-ai
+    "Plain text responses are not permitted",
+    "Please return text or call a tool.",
+    "Please call a tool.",
+)
+
+# What marks an assistant message in which the harness tells the reply's calls in prose, and the id in its answer.
+TOLD_CALLS = ("Calling tools:\n",)  # smolagents
+TOLD_CALL_ID = re.compile(r"^Call id: \S+\n", re.MULTILINE)
+
+# How the names of the tools begin by which one agent hands the conversation to another.
+HANDOFFS = ("transfer_to_", "handoff_to_")
 
 # Hidden turns that, once answered with an error, are sent again at the start of the person's next message.
 # Each has its first words and, if the two are joined into one text, its last.

@@ -1,35 +1,21 @@
-"""When the judge is due, and what it is shown. No I/O here, so the proxy and `replay` ask at the same steps."""
+"""What the judge is shown: the latest steps, one a line. It may be at another host, so secrets are masked."""
 
 from dataclasses import dataclass
 
 from proxy import detect
-from proxy.breaker.breaker import Breaker, Orders
-from proxy.config.policy import Judge
+from proxy.breaker.breaker import Breaker
 from proxy.conversation import Event, Prompt, Step, Turn
+from proxy.conversation.masking import mask
 from proxy.conversation.notes import refusal_in
 from proxy.conversation.text import quoted
 from proxy.detect import prompts
 from proxy.detect.verdict import Verdict
+from proxy.memory.records import JUDGE
 from proxy.report import outline
 from proxy.report.outline import Line
 
-RULE = "judge"
-_FEWEST_STEPS = 5  # to show, and between two asks that doubt brings on
 _MOST_STEPS = 24
 _MOST_LINES = 36
-_DOUBT = 0.5
-
-
-@dataclass
-class Docket:
-    """The judge's dealings with one conversation."""
-
-    steps: int = 0  # how many there were when it was last asked
-    asked: int = 0
-    allowed: bool = False  # kept here too, as a compaction can erase the command
-    reason: str = ""  # why it is a loop, if that is the latest answer
-    age: int = 0  # the conversation's, when that answer came
-    heard: int = 0
 
 
 @dataclass
@@ -43,33 +29,10 @@ class Brief:
         """`reason` is a model's text about untrusted text, and may end up in a refusal."""
         said = f": {quoted(reason, 300)}" if reason.strip() else ""
         found = f"A second model read steps {self.first} to {self.last} and sees a loop{said}."
-        return Verdict(RULE, found, tuple(self.steps), pattern=frozenset({RULE}))
+        return Verdict(JUDGE, found, tuple(self.steps), pattern=frozenset({JUDGE}))
 
 
-def overruled(orders: Orders) -> bool:
-    """Any allow silences the judge, which cannot tell the allowed pattern from another."""
-    return bool(orders.allowed) or orders.allowed_at >= 0
-
-
-def is_allowed(breaker: Breaker) -> bool:
-    said = (prompts.command_of(prompt, breaker.policy) for prompt in breaker.state.commands)
-    return bool(breaker.allowed) or overruled(breaker.orders) or "allow" in said
-
-
-def due(breaker: Breaker, judge: Judge, docket: Docket) -> Brief | None:
-    """What to show the judge, if it is time to ask."""
-    steps = breaker.state.tally.lifetime
-    since, fewest = abs(steps - docket.steps), min(judge.every, _FEWEST_STEPS)  # a history can be rewound
-    if not breaker.active or docket.allowed or docket.asked >= judge.budget or since < fewest:
-        return None
-    # At 1 the rules are in no doubt: they refuse the next repeat themselves.
-    if since < judge.every and not _DOUBT <= breaker.assessment.doubt < 1:
-        return None
-    brief = _brief(breaker)
-    return brief if brief and len(brief.steps) >= fewest else None
-
-
-def _brief(breaker: Breaker) -> Brief | None:
+def of(breaker: Breaker) -> Brief | None:
     policy, events = breaker.policy, _latest(breaker.state.events)
     steps = [step for event in events if isinstance(event, Turn) for step in event.steps]
     before = breaker.state.tally.lifetime - len(steps)
@@ -79,7 +42,7 @@ def _brief(breaker: Breaker) -> Brief | None:
         return None
     earlier = breaker.state.events[: -len(events)]
     spoken = (e for e in reversed(earlier) if isinstance(e, Prompt) and not prompts.is_hidden(e, policy))
-    task = [f"person: {quoted(prompts.own_text(prompt), 300)}"] if (prompt := next(spoken, None)) else []
+    task = [f"person: {_quoted(prompts.own_text(prompt), 300)}"] if (prompt := next(spoken, None)) else []
     shown = [judged[number] for number in numbers]
     return Brief("\n".join([*task, *map(_line, lines)]), shown, numbers[0], numbers[-1])
 
@@ -99,8 +62,12 @@ def _latest(events: list[Event]) -> list[Event]:
 def _line(line: Line) -> str:
     """Whatever a model or a tool wrote is quoted, so it can neither start a line nor close the transcript."""
     if line.kind != "step":
-        return f"{line.kind}: {quoted(line.text, 200)}"
-    intent = f"says {quoted(line.text, 60)}, " if line.text else ""
-    result = "" if line.result is None else f" -> {quoted(line.result, 100) if line.result.strip() else 'nothing'}"
+        return f"{line.kind}: {_quoted(line.text, 200)}"
+    intent = f"says {_quoted(line.text, 60)}, " if line.text else ""
+    result = "" if line.result is None else f" -> {_quoted(line.result, 100) if line.result.strip() else 'nothing'}"
     repeat = f" (repeats {line.like})" if line.like else ""
-    return f"{line.step}. {intent}{quoted(f'{line.tool[:40]} {line.arguments[:1000]}', 140)}{result}{repeat}"
+    return f"{line.step}. {intent}{_quoted(f'{line.tool[:40]} {line.arguments}', 140)}{result}{repeat}"
+
+
+def _quoted(text: str, limit: int) -> str:
+    return quoted(mask(text[:4000]), limit)

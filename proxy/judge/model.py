@@ -1,19 +1,19 @@
 """Asks an OpenAI-compatible endpoint whether a brief shows a loop. Nothing of the client's request goes with it."""
 
-import asyncio
 import contextlib
 import json
-import ssl
-from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-import httpx
 import orjson
 
 from proxy.config.policy import Judge
 from proxy.detect.verdict import Verdict
 from proxy.judge.brief import Brief
+from proxy.report import outbound
+
+if TYPE_CHECKING:
+    import httpx
 
 _INSTRUCTIONS = """\
 You review the latest steps of an AI agent, one line a step, and decide whether it is stuck in a loop.
@@ -38,7 +38,6 @@ _OPTIONS = {
 }
 _PATH = "/chat/completions"
 _MOST_BYTES = 1 << 20
-_certificates = cache(ssl.create_default_context)  # slow to load
 
 
 class NoVerdict(Exception):
@@ -51,25 +50,23 @@ async def ask(judge: Judge, brief: Brief) -> Verdict | None:
     messages = [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": question}]
     body = {"model": judge.model, "messages": messages}
     try:
-        trusted = await asyncio.to_thread(_certificates)
-        async with (
-            asyncio.timeout(judge.timeout),
-            httpx.AsyncClient(verify=trusted, trust_env=False, timeout=None) as client,
-        ):
+        async with outbound.client(judge.timeout) as client:
             status, raw = await _post(client, judge, body | _OPTIONS)
             if status in (400, 422):  # some endpoints take no schema, and some models no temperature
                 status, raw = await _post(client, judge, body)
     except TimeoutError:
         raise NoVerdict(f"it did not answer within judge.timeout, {judge.timeout:g} s") from None
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise NoVerdict(f"the connection failed ({type(error).__name__})") from None
+    except NoVerdict:
+        raise
+    except Exception as error:
+        raise NoVerdict(f"the connection failed ({outbound.why(error)})") from None
     if status != 200:
         raise NoVerdict(f"it answered HTTP {status}")
     looping, reason = _read(raw)
     return brief.verdict(reason) if looping else None
 
 
-async def _post(client: httpx.AsyncClient, judge: Judge, body: dict[str, Any]) -> tuple[int, bytes]:
+async def _post(client: "httpx.AsyncClient", judge: Judge, body: dict[str, Any]) -> tuple[int, bytes]:
     url = urlsplit(judge.url)
     path = url.path.rstrip("/").removesuffix(_PATH) or "/v1"
     headers = {"content-type": "application/json", "accept-encoding": "identity"}

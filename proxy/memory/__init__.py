@@ -1,5 +1,14 @@
-"""The little that a history cannot show. Losing it never fails a request.
+"""Which conversation a request belongs to, and what its history cannot show. Losing memory never fails a request.
 
-`store` and `shared` keep bytes by key, in this process or, through `connection`, in Redis. `records` says what is
-kept. `landmarks` and `recall` find the conversation that a request belongs to, and `visit` notes what became of it.
+A conversation is a chain of requests. Each leaves a link, which one later request may claim: a second claim makes
+a second conversation.
+
+    records                    what is kept, and who writes it
+    request, index, chain      what a request is known by, the keys that lead to links, and the search
+    history, transcript        the events to judge by, with what the harness has edited or erased put back
+    folded                     the same for a harness that sends a fresh message at each step
+    tracker                    one request's dealings with all of these
+    service                    what all requests share: the list of conversations, orders, replies in flight
+    released                   reads what version 0.1.0 left in Redis
+    store, shared, database    bytes by key: in this process, in Redis, and on disk
 """

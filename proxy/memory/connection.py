@@ -10,8 +10,9 @@ from redis.asyncio import ConnectionPool, Redis
 from redis.asyncio.connection import parse_url
 
 from proxy.conversation.text import one_line
+from proxy.memory.store import KEPT, LONGEST_LIST
 
-_PREFIX = "loopbreak:1:"  # the number changes with the records' format, so that two versions can run side by side
+_PREFIX = "loopbreak:1:"
 _SECONDS = 5  # for connecting, and for an answer. No request waits this long.
 
 
@@ -25,7 +26,7 @@ class Command(NamedTuple):
 class Connection:
     """Connects when first used, and again after any failure."""
 
-    def __init__(self, url: str, most_bytes: int, most_seconds: float) -> None:
+    def __init__(self, url: str, most_bytes: int, most_seconds: float, kept_seconds: float) -> None:
         """Raises ValueError, in words that may quote the URL, if that is malformed."""
         parts = urlsplit(url)
         if parts.scheme != "unix" and "@" in parts.path + parts.fragment + parts.query.partition("=")[0]:
@@ -39,7 +40,7 @@ class Connection:
             raise ValueError("an option is unknown") from error
         self.where = options.get("path") or f"{options.get('host', 'localhost')}:{options.get('port', 6379)}"
         self._password = options.get("password")
-        self._bounds = (math.ceil(most_seconds), most_bytes)
+        self._bounds = (math.ceil(most_seconds), most_bytes, _PREFIX + KEPT, math.ceil(kept_seconds), LONGEST_LIST)
         self._redis = Redis.from_pool(pool)
         self._script = self._redis.register_script(files(__package__).joinpath("shared.lua").read_text())
 

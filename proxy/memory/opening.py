@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 from proxy.config.loading import BadSettings
 from proxy.config.settings import MB, Settings
+from proxy.memory.kept import Kept
 from proxy.memory.store import Store
 
 
@@ -17,7 +18,7 @@ def check_store(settings: Settings) -> None:
     from proxy.memory.connection import Connection
 
     try:
-        Connection(settings.memory, 0, 0)
+        Connection(settings.memory, 0, 0, 0)
     except ValueError:
         advice = "write redis://:PASSWORD@HOST:6379/0, with any of / ? # @ in the password percent-encoded"
         raise BadSettings(f"memory: the URL or one of its options is not valid: {advice}") from None
@@ -25,7 +26,8 @@ def check_store(settings: Settings) -> None:
 
 def open_store(settings: Settings, forgot: Callable[[], None], trouble: Callable[[], None]) -> Store:
     """`trouble` is called whenever a shared store does not answer in time."""
-    bounds = int(settings.limits.memory_mb * MB), settings.limits.memory_hours * 3600
+    limits = settings.limits
+    bounds = int(limits.memory_mb * MB), limits.memory_hours * 3600, Kept(settings.state_dir, limits.state_days * 86400)
     if settings.memory == "local":
         return Store(*bounds, forgot)
     check_store(settings)

@@ -1,8 +1,10 @@
 -- Runs one batch of a proxy's writes and reads, then keeps the store within its bounds.
 -- KEYS: the entries by last use (a sorted set), and their sizes with the total under "" (a hash).
--- ARGV: seconds to live, most bytes, then for each command its verb, key, value and number.
+-- ARGV: seconds to live, most bytes, how kept keys begin, their seconds to live, the longest list,
+-- and then for each command its verb, key, value and number.
 local used, sizes = KEYS[1], KEYS[2]
 local seconds, most = tonumber(ARGV[1]), tonumber(ARGV[2])
+local kept, kept_seconds, longest = ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
 local OVERHEAD = 300 -- what an entry costs Redis beyond its bytes, roughly
 local time = redis.call("TIME")
 local now = time[1] * 1000000 + time[2]
@@ -12,7 +14,13 @@ local function resize(key, size)
   if size > 0 then redis.call("HSET", sizes, key, size) else redis.call("HDEL", sizes, key) end
 end
 
+-- A kept entry is outside the accounts, so that it is never dropped for room.
+local function is_kept(key)
+  return key:sub(1, #kept) == kept
+end
+
 local function touch(key)
+  if is_kept(key) then return end
   redis.call("EXPIRE", key, seconds)
   redis.call("ZADD", used, now, key)
 end
@@ -26,6 +34,10 @@ end
 local verbs = {}
 
 function verbs.put(key, value)
+  if is_kept(key) then
+    redis.call("SET", key, value, "EX", kept_seconds)
+    return
+  end
   redis.call("SET", key, value)
   resize(key, #value + OVERHEAD)
   touch(key)
@@ -33,6 +45,26 @@ end
 
 function verbs.add(key, value)
   if redis.call("EXISTS", key) == 0 then verbs.put(key, value) end
+end
+
+function verbs.enlist(key, word)
+  local value = redis.call("GET", key) or ""
+  if not value:find(word, 1, true) then verbs.put(key, (word .. value):sub(1, longest):match("^.* ")) end
+end
+
+function verbs.delist(key, word)
+  local value = redis.call("GET", key) or ""
+  local from, to = value:find(word, 1, true)
+  if value == word then remove(key) elseif from then verbs.put(key, value:sub(1, from - 1) .. value:sub(to + 1)) end
+end
+
+function verbs.claim(prefix, names)
+  for name in names:gmatch("%S+") do
+    if redis.call("EXISTS", prefix .. name) == 0 then
+      verbs.put(prefix .. name, "")
+      return name
+    end
+  end
 end
 
 function verbs.count(key)
@@ -66,7 +98,7 @@ function verbs.members(key)
 end
 
 local answers = {}
-for at = 3, #ARGV, 4 do
+for at = 6, #ARGV, 4 do
   now = now + 1 -- keeps the batch's order
   answers[#answers + 1] = verbs[ARGV[at]](ARGV[at + 1], ARGV[at + 2], tonumber(ARGV[at + 3])) or false
 end

@@ -8,40 +8,48 @@ process, and that copy answers while the server does not.
 import asyncio
 import contextlib
 import logging
+import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from proxy.memory.connection import Command, Connection
-from proxy.memory.store import Store, Watcher
+from proxy.memory.kept import Kept
+from proxy.memory.store import CLAIM, KEPT, Store, Watcher
 
 log = logging.getLogger("loopbreak")
 
 _POLL_SECONDS = 0.2  # between looks at the watched keys, or at a server that is in trouble
 _SLOW_BATCHES = 3  # in a row. One alone is more likely our own event loop being busy.
 _MOST_QUEUED = 16 << 20  # bytes of writes
-_LINK = "segment:"  # the keys that say which conversation a history belongs to
-_MOST_UNREAD = 10_000
+_BY_MEMBER = ("push", "enlist", "delist")
 
 Read = tuple[Sequence[Command], asyncio.Future[list[Any] | None]]
 
 
 class SharedStore(Store):
+    shared = True
     patience = 0.05  # seconds
 
     def __init__(
-        self, url: str, most_bytes: int, most_seconds: float, forgot: Callable[[], None], trouble: Callable[[], None]
+        self,
+        url: str,
+        most_bytes: int,
+        most_seconds: float,
+        kept: Kept,
+        forgot: Callable[[], None],
+        trouble: Callable[[], None],
     ) -> None:
-        super().__init__(most_bytes, most_seconds)
-        self._server = Connection(url, most_bytes, most_seconds)
+        super().__init__(most_bytes, most_seconds, kept, lambda: None)
+        self._server = Connection(url, most_bytes, most_seconds, kept.most_seconds)
         self._server_forgot, self._trouble = forgot, trouble
         self._writes: dict[str | tuple[str, bytes], Command] = {}  # only the latest for each key or list member
         self._queued = 0
         self._reads: list[Read] = []
         self._watchers: dict[Watcher, str] = {}
         self._fallen: dict[str, list[bytes]] = {}
-        self._unread: dict[str, None] = {}
+        self._alive = f"alive:{secrets.token_hex(8)}"  # a key that is missing once the server has lost its data
         self._waited: WeakKeyDictionary[Any, tuple[float, float]] = WeakKeyDictionary()
         self._cooling = False  # while set, nobody waits for the server
         self._slow = 0
@@ -50,14 +58,14 @@ class SharedStore(Store):
         self._work.set()  # connect now, so that a wrong address is reported at the start
         self._pump = asyncio.create_task(self._run())
 
+    @property
+    def reachable(self) -> bool:
+        return not self._cooling
+
     async def get(self, *keys: str) -> list[bytes | None]:
+        await self.kept.load()
         values = await self._ask([Command("get", key) for key in keys])
-        if values is None:
-            values = await super().get(*keys)
-            self._unread |= {k: None for k, v in zip(keys, values, strict=True) if not v and k.startswith(_LINK)}
-            while len(self._unread) > _MOST_UNREAD:
-                del self._unread[next(iter(self._unread))]
-        return values
+        return await super().get(*keys) if values is None else values
 
     async def peek(self, *keys: str) -> list[bytes | None]:
         values = await self._ask([Command("peek", key) for key in keys], for_agent=False)
@@ -65,12 +73,27 @@ class SharedStore(Store):
 
     def put(self, key: str, value: bytes) -> None:
         super().put(key, value)
-        # A conversation that we failed to look up seems new. It must not take the place of the real one.
-        self._queue(Command("add" if key in self._unread else "put", key, value))
+        self._queue(Command("put", key, value))
 
     def delete(self, key: str) -> None:
         super().delete(key)
         self._queue(Command("delete", key))
+
+    def enlist(self, key: str, member: str) -> None:
+        super().enlist(key, member)
+        self._queue(Command("enlist", key, f"{member} ".encode()))
+
+    def delist(self, key: str, member: str) -> None:
+        super().delist(key, member)
+        self._queue(Command("delist", key, f"{member} ".encode()))
+
+    async def claim(self, names: Sequence[str]) -> str | None:
+        answers = await self._ask([Command("claim", CLAIM, " ".join(names).encode())])
+        if answers is None:
+            return await super().claim(names)
+        if name := answers[0] and str(answers[0].decode()):
+            self._write(CLAIM + name, b"")
+        return name or None
 
     async def count(self, key: str) -> int | None:
         answers = await self._ask([Command("count", key)])
@@ -104,14 +127,15 @@ class SharedStore(Store):
         await asyncio.wait([self._pump])
         with contextlib.suppress(Exception):
             await self._server.close()
+        await super().close()
 
     def _queue(self, write: Command) -> None:
-        slot = (write.key, write.value) if write.verb == "push" else write.key
+        slot = (write.key, write.value) if write.verb in _BY_MEMBER else write.key
         if replaced := self._writes.pop(slot, None):
             self._queued -= _size(replaced)
         self._writes[slot] = write
         self._queued += _size(write)
-        while self._queued > min(_MOST_QUEUED, self.most_bytes):
+        while self._queued > min(_MOST_QUEUED, self._entries.maxsize):
             self._queued -= _size(self._writes.pop(next(iter(self._writes))))
             self._server_forgot()
         self._work.set()
@@ -148,9 +172,10 @@ class SharedStore(Store):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
                     await self._work.wait()
-            if self._watchers and time.monotonic() - looked >= _POLL_SECONDS:
+            if (self._watchers or self.kept.entries) and time.monotonic() - looked >= _POLL_SECONDS:
                 looked = time.monotonic()
                 self._look(dict(self._watchers))
+                self._send([Command("get", self._alive)]).add_done_callback(self._restore)
             if self._work.is_set() or self._cooling:
                 self._work.clear()
                 if not await self._exchange():
@@ -163,6 +188,14 @@ class SharedStore(Store):
                     watcher(value)
 
         self._send([Command("peek", key) for key in watchers.values()]).add_done_callback(tell)
+
+    def _restore(self, answer: asyncio.Future[list[Any] | None]) -> None:
+        """Give the kept entries back to a server that has lost them."""
+        if answer.result() == [None] and self.kept.entries:
+            self.put(self._alive, b"")
+            for key, value in list(self.kept.entries.items()):
+                if key not in self._writes:
+                    self._queue(Command("add", key, value))
 
     async def _exchange(self) -> bool:
         writes, reads = list(self._writes.values()), self._reads
@@ -191,14 +224,11 @@ class SharedStore(Store):
     def _noted(self, read: Command, value: Any) -> Any:
         """Bring the copy up to date with an answer, unless we have written the key since."""
         if read.verb in ("get", "peek") and read.key in self._writes:
-            return self._touch(read.key)
-        if read.verb != "get":
-            return value
-        self._unread.pop(read.key, None)
-        if value is None:
-            super().delete(read.key)
-        else:
-            super().put(read.key, value)
+            return self._read(read.key)
+        if read.verb in ("get", "peek") and value is None and read.key.startswith(KEPT):
+            return self._read(read.key)  # the server may have lost it
+        if read.verb == "get":
+            self._write(read.key, value)
         return value
 
     def _failed(self, error: Exception, writes: list[Command], reads: list[Read]) -> None:

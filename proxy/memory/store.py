@@ -1,48 +1,85 @@
 """Bytes by key, in this process, bounded in size and age."""
 
 import contextlib
-import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-# What an entry costs beyond its bytes: its key, its time and its place in the table. Most entries are little else.
-_OVERHEAD = 400
+from cachetools import Cache, TTLCache
+
+from proxy.memory.kept import Kept
+
+KEPT = "kept:"  # a key that begins so is never evicted for room, and outlives a restart
+CLAIM = "claim:"
+LONGEST_LIST = 1 << 15  # bytes
+# What an entry costs beyond its bytes: its key, its time and its place in the tables. Most entries are little else.
+_OVERHEAD = 520
 
 Watcher = Callable[[bytes], None]
+
+
+class _Entries(TTLCache[str, bytes]):
+    def __init__(self, most_bytes: int, most_seconds: float, forgot: Callable[[], None]) -> None:
+        super().__init__(most_bytes, most_seconds, getsizeof=lambda value: len(value) + _OVERHEAD)
+        self.forgot = forgot
+
+    def popitem(self) -> tuple[str, bytes]:
+        self.forgot()
+        return super().popitem()
 
 
 class Store:
     """Writes never wait. Reads are coroutines, so that a shared store can stand in."""
 
-    def __init__(self, most_bytes: int, most_seconds: float, forgot: Callable[[], None] = lambda: None) -> None:
-        self.most_bytes = most_bytes
-        self.most_seconds = most_seconds
-        self._forgot = forgot
-        self._entries: OrderedDict[str, tuple[float, bytes]] = OrderedDict()  # the least recently used first
-        self._size = 0
+    shared = False
+
+    def __init__(self, most_bytes: int, most_seconds: float, kept: Kept, forgot: Callable[[], None]) -> None:
+        self.kept = kept
+        self._entries = _Entries(most_bytes, most_seconds, forgot)
         self._lists: dict[str, OrderedDict[bytes, None]] = {}
 
+    @property
+    def reachable(self) -> bool:
+        return True
+
     async def get(self, *keys: str) -> list[bytes | None]:
-        self._trim()
-        return [self._touch(key) for key in keys]
+        await self.kept.load()
+        values = [self._read(key) for key in keys]
+        for key, value in zip(keys, values, strict=True):
+            if value is not None and not key.startswith(KEPT):
+                self._entries[key] = value  # its age counts from its last use
+        return values
 
     async def peek(self, *keys: str) -> list[bytes | None]:
         """Read as an onlooker, so that an open dashboard keeps nothing from being forgotten."""
-        self._trim()
-        return [entry[1] if (entry := self._entries.get(key)) else None for key in keys]
+        await self.kept.load()
+        return [self._read(key) for key in keys]
 
     def put(self, key: str, value: bytes) -> None:
-        self._remove(key)
-        self._entries[key] = (time.monotonic(), value)
-        self._size += len(value) + _OVERHEAD
-        self._trim()
+        self._write(key, value)
 
     def delete(self, key: str) -> None:
-        self._remove(key)
+        self._write(key, None)
+
+    def enlist(self, key: str, member: str) -> None:
+        """Add a word to the front of the key's value, unless it is there. The oldest fall off a long one."""
+        word, value = f"{member} ".encode(), self._read(key) or b""
+        if word not in value:
+            self._write(key, (word + value)[:LONGEST_LIST].rpartition(b" ")[0] + b" ")
+
+    def delist(self, key: str, member: str) -> None:
+        if value := self._read(key):
+            self._write(key, value.replace(f"{member} ".encode(), b"") or None)
+
+    async def claim(self, names: Sequence[str]) -> str | None:
+        """Take, atomically, the first of these names that nobody has taken."""
+        name = next((name for name in names if self._read(CLAIM + name) is None), None)
+        if name:
+            self.put(CLAIM + name, b"")
+        return name
 
     async def count(self, key: str) -> int | None:
         """Add one, atomically, and return the sum. None if a shared store does not answer."""
-        count = int(self._touch(key) or 0) + 1
+        count = int(self._read(key) or 0) + 1
         self.put(key, b"%d" % count)
         return count
 
@@ -65,24 +102,19 @@ class Store:
         """Wait, briefly, until others can read what was written."""
 
     async def close(self) -> None:
-        pass
+        await self.kept.close()
 
-    def _touch(self, key: str) -> bytes | None:
-        if (entry := self._entries.pop(key, None)) is None:
-            return None
-        self._entries[key] = (time.monotonic(), entry[1])
-        return entry[1]
+    def _read(self, key: str) -> bytes | None:
+        if key.startswith(KEPT):
+            return self.kept.entries.get(key)
+        return Cache.__getitem__(self._entries, key) if key in self._entries else None  # which counts as no use
 
-    def _remove(self, key: str) -> None:
-        if entry := self._entries.pop(key, None):
-            self._size -= len(entry[1]) + _OVERHEAD
-
-    def _trim(self) -> None:
-        expired = time.monotonic() - self.most_seconds
-        while self._entries:
-            key, (used, _) = next(iter(self._entries.items()))
-            if used > expired:
-                if self._size <= self.most_bytes:
-                    return
-                self._forgot()
-            self._remove(key)
+    def _write(self, key: str, value: bytes | None) -> None:
+        if key.startswith(KEPT):
+            self.kept.write(key, value)
+        elif value is not None and len(value) + _OVERHEAD <= self._entries.maxsize:
+            self._entries[key] = value
+        else:
+            self._entries.pop(key, None)
+            if value is not None:
+                self._entries.forgot()

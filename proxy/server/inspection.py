@@ -1,19 +1,21 @@
 """Reads a request on a guarded route. Whatever cannot be read goes upstream as it came."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from typing import TypeVar
 
 from proxy.breaker.reply import Reply
 from proxy.breaker.request import Request
 from proxy.config import harnesses
-from proxy.conversation import Conversation, jsontext
+from proxy.conversation import Conversation
 from proxy.conversation.text import digest, one_line
 from proxy.detect import prompts
+from proxy.dialects import parsing, tools
 from proxy.dialects.protocol import Json
-from proxy.memory.landmarks import Caller, Landmarks
 from proxy.memory.recall import recall
-from proxy.memory.visit import Visit
+from proxy.memory.request import Caller, KeyedRequest
+from proxy.memory.tracker import Tracker
 from proxy.server.client import Client
 from proxy.server.recorder import Recorder
 from proxy.server.route import Route
@@ -31,6 +33,11 @@ async def inspect(route: Route, raw: bytes) -> tuple[Reply, Recorder] | None:
         return await _prepare(route, raw, body, conversation)
     except Exception as error:
         route.services.reporter.failed_open(cause, error)
+        if isinstance(error, RecursionError):
+            caller = _caller(route, {})
+            who = caller.harness + (f", session {caller.session}" if caller.session else "")
+            said = f"{who}: a request passed unjudged, as it is nested over 1,000 levels deep. No setting admits that."
+            route.services.reporter.once(said, logging.WARNING)
         return None
 
 
@@ -39,12 +46,12 @@ async def _run(work: Callable[[], T], raw: bytes) -> T:
 
 
 def _read(route: Route, raw: bytes) -> tuple[Json, Conversation]:
-    body = jsontext.loads(raw)
+    body = parsing.parse(raw)
     return body, route.dialect.read(body)
 
 
 async def _prepare(route: Route, raw: bytes, body: Json, conversation: Conversation) -> tuple[Reply, Recorder] | None:
-    caller, store = _caller(route, body), route.services.store
+    caller = _caller(route, body)
     policy, glob = route.settings.policy_for(caller.model, route.profile)
     source = f'models "{glob}"' if glob else "policy"
     source += f", profile {route.profile}" if route.profile else ""
@@ -53,16 +60,30 @@ async def _prepare(route: Route, raw: bytes, body: Json, conversation: Conversat
     if policy.mode == "off":
         return None
 
-    aside = prompts.is_side_request(conversation, policy)
-    marks = Landmarks(caller, body, conversation, policy)
-    recalled = await recall(store, marks, body.get("previous_response_id"), aside=aside)
+    aside, memory = prompts.is_side_request(conversation, policy), route.services.memory
+    keyed = await _run(
+        lambda: KeyedRequest(
+            caller,
+            conversation,
+            policy,
+            has_tools=bool(body.get("tools") or body.get("functions")),
+            typed=route.dialect.wants_json(body) or tools.requires_call(body),
+            previous_response=str(body.get("previous_response_id") or ""),
+        ),
+        raw,
+    )
+    recalled = await recall(memory.store, keyed, side_request=aside)
 
     def prepare() -> tuple[Reply, Recorder]:
-        visit = Visit(store, marks, recalled, aside=aside)
+        limits = route.settings.limits
+        tracker = Tracker(memory, keyed, recalled, limits.conversations)
+        tracker.breaker.active &= not aside
         loud = route.client.header("user-agent").startswith(harnesses.NEEDS_LOUD_HEARTBEAT)
-        limits, recoveries = route.settings.limits, tuple(visit.card.recoveries)
-        request = Request(route.dialect, body, visit.breaker, limits, recoveries, visit.withheld, aside, loud)
-        return Reply(request), Recorder(route, visit, body)
+        carried = tracker.link.carried
+        request = Request(
+            route.dialect, body, tracker.breaker, limits, tuple(carried.recoveries), carried.withheld, aside, loud
+        )
+        return Reply(request), Recorder(route, tracker, body)
 
     return await _run(prepare, raw)
 

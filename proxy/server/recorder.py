@@ -2,17 +2,18 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Iterator, Sequence
 
 from proxy.breaker import events
-from proxy.breaker.breaker import Breaker
 from proxy.breaker.reply import Reply
+from proxy.breaker.state import OPERATOR
 from proxy.config.policy import Judge
+from proxy.conversation import Step, Turn
 from proxy.detect.verdict import Verdict
 from proxy.dialects.protocol import Json
-from proxy.judge.live import Hearing
-from proxy.memory import records
-from proxy.memory.visit import Visit
+from proxy.memory.service import Stop
+from proxy.memory.tracker import LEASE_SECONDS, Tracker
 from proxy.report import incidents
 from proxy.server.route import Route
 
@@ -21,42 +22,36 @@ _ANNOUNCE_SECONDS = 0.05
 
 
 class Recorder:
-    def __init__(self, route: Route, visit: Visit, body: Json) -> None:
-        self._route, self._services, self._visit, self._body = route, route.services, visit, body
+    def __init__(self, route: Route, tracker: Tracker, body: Json) -> None:
+        self._route, self._services, self._tracker, self._body = route, route.services, tracker, body
+        self._timer: asyncio.TimerHandle | None = None
 
     @contextlib.contextmanager
-    def in_flight(self, reply: Reply, stop: Callable[[Verdict], None]) -> Iterator[None]:
+    def in_flight(self, reply: Reply, stop: Stop) -> Iterator[None]:
         """Meanwhile, an order to stop this conversation calls `stop`."""
-        visit, services = self._visit, self._services
-        timer = asyncio.get_running_loop().call_later(_ANNOUNCE_SECONDS, self._announce)
-        services.in_flight[stop] = visit.card.id
+        self._timer = asyncio.get_running_loop().call_later(_ANNOUNCE_SECONDS, self._announce)
         try:
-            with visit.store.watching(records.orders_key(visit.card.id), self._obey):
+            with self._tracker.in_flight(stop):
                 yield
         finally:
-            del services.in_flight[stop]
-            timer.cancel()
-            self._announce()
+            self._timer.cancel()
             with self._harmless():
-                usage, held_seconds = reply.close()
-                visit.left(usage.context)
-                if held_seconds:
-                    services.metrics.held.observe(held_seconds)
-            # Only now, so that a judge on the upstream itself does not get the model's slot ahead of this request.
-            if (judge := visit.breaker.policy.judge) and visit.breaker.active and not visit.aside:
-                services.spawn(self._hear(judge))
+                self._close(reply)
 
     async def record(self, record: events.Record) -> None:
-        self._announce()
-        metrics = self._services.metrics
+        tracker, metrics = self._tracker, self._services.metrics
         with self._harmless():
             match record:
                 case events.RecordReply():
                     await self._reply(record)
+                case events.RecordUsage():
+                    if tracker.used(record.context, record.generated) and tracker.link.outcome:
+                        tracker.save()
+                        await tracker.settle()
                 case events.RecordIncident():
                     await self._incident(record)
                 case events.RecordRecovery(outcome=""):
-                    self._visit.recovering()
+                    tracker.recovering(record.point)
                 case events.RecordRecovery():
                     metrics.recoveries.labels(record.outcome).inc()
                     if spent := record.discarded:
@@ -64,27 +59,72 @@ class Recorder:
                         metrics.discarded_tokens.labels("generated").inc(spent.generated)
                 case events.RecordFault():
                     self._services.reporter.failed_open(record.cause, record.error)
+                    if record.setting:
+                        said = f"conversation {tracker.overview.id}: a reply passed unjudged; raise {record.setting}"
+                        self._services.reporter.once(said, logging.WARNING)
                 case events.RecordBroken():
                     metrics.upstream_errors.labels("broken").inc()
 
+    def _announce(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(LEASE_SECONDS / 3, self._announce)
+        with self._harmless():
+            self._tracker.announce()
+
     async def _reply(self, reply: events.RecordReply) -> None:
+        tracker = self._tracker
         chained = self._route.dialect.answer_stored and self._body.get("store") is not False
         if reply.id != self._body.get("previous_response_id"):
-            self._visit.withheld = list(reply.withheld)
-        await self._visit.replied(reply.turn, reply.id if chained else None)
-        await self._visit.store.flush()
+            tracker.link.carried.withheld = list(reply.withheld)
+        tracker.replied(reply.turn, reply.id if chained else "")
+        await tracker.settle()
+        if self._services.memory.is_unguarded(tracker.overview):
+            caller = tracker.request.caller
+            self._services.reporter.once(
+                f"{caller.harness}, model {caller.model}: NOT guarded against loops. Its requests go on, and none shows"
+                " an earlier step. That is as it should be only if each request is a task of its own.",
+                logging.WARNING,
+            )
 
     async def _incident(self, found: events.RecordIncident) -> None:
-        visit = self._visit
-        if visit.flag(found.verdict, found.action):
-            calls = [step.call for step in found.refused.steps]
-            incident = incidents.describe(visit.card.id, visit.marks.caller, found.verdict, found.action, calls)
-            refused = found.whole or found.refused
-            await self._services.reporter.incident(self._route.settings, incident, self._body, refused)
+        # A stop by hand is reported when it is given.
+        if self._tracker.flag(found.verdict, found.action) and found.verdict.rule != OPERATOR.rule:
+            await self._report(found.verdict, found.action, found.refused.steps, found.whole or found.refused)
+        if found.action == "error":
+            self._tracker.ended("stopped")
+            await self._tracker.settle()
 
-    async def _hear(self, judge: Judge) -> None:
+    async def _report(self, verdict: Verdict, action: str, refused: Sequence[Step], reply: Turn | None) -> None:
+        overview, calls = self._tracker.overview, [step.call for step in refused]
+        caller = self._tracker.request.caller
+        incident = incidents.describe(
+            overview.id, caller, verdict, action, calls, overview.task, turn=overview.age, reply=reply
+        )
+        await self._services.reporter.incident(self._route.settings, incident, self._body, reply)
+
+    def _close(self, reply: Reply) -> None:
+        tracker, services, client = self._tracker, self._services, self._route.client
+        usage, held_seconds = reply.close()
+        if held_seconds:
+            services.metrics.held.observe(held_seconds)
+        if not tracker.link.outcome:
+            tracker.used(usage.context, usage.generated)
+            if reply.request.acts and tracker.breaker.barred:
+                tracker.ended("stopped")
+            elif client.status >= 400:
+                tracker.ended("failed", failure=f"the upstream failed with HTTP {client.status}")
+            else:
+                tracker.ended(
+                    "failed", failure="the reply broke off, or could not be read" if client.ended else "the client left"
+                )
+            services.spawn(tracker.settle())
+        # Only now, so that a judge on the upstream itself does not get the model's slot ahead of this request.
+        if (judge := tracker.breaker.policy.judge) and tracker.breaker.active and not tracker.aside:
+            services.spawn(self._consult(judge))
+
+    async def _consult(self, judge: Judge) -> None:
         try:
-            await Hearing(self._services, self._route.settings, self._visit, judge).hold(self._body)
+            if verdict := await self._services.judge.review(self._tracker.overview.id, self._tracker.breaker, judge):
+                await self._report(verdict, "flagged", [], None)
         except Exception as error:
             self._services.reporter.failed_open("judge", error)
 
@@ -94,14 +134,3 @@ class Recorder:
             yield
         except Exception as error:
             self._services.reporter.failed_open("records", error)
-
-    def _obey(self, raw_orders: bytes) -> None:
-        """A stop that was ordered on another replica ends the reply here."""
-        with self._harmless():
-            if order := Breaker(self._visit.breaker.state, records.load_orders(raw_orders)).ordered:
-                self._services.interrupt(self._visit.card.id, order)
-
-    def _announce(self) -> None:
-        with self._harmless():
-            forgot, most = self._services.metrics.forgotten, self._route.settings.limits.conversations
-            self._visit.announce(most, lambda: forgot.labels("conversations").inc())

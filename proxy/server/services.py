@@ -1,16 +1,15 @@
 """What all requests share."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 
 from proxy.config.settings import Settings
-from proxy.detect.verdict import Verdict
+from proxy.judge.live import LiveJudge
 from proxy.memory.opening import open_store
+from proxy.memory.service import Memory
 from proxy.report.metrics import Metrics
 from proxy.report.reporter import Reporter
 from proxy.server.upstream import Upstream
-
-Interrupt = Callable[[Verdict], None]
 
 
 class Services:
@@ -23,12 +22,8 @@ class Services:
         self._tasks: set[asyncio.Task[None]] = set()
         self.reporter = Reporter(self.metrics, self.store)
         self.upstream = Upstream()
-        self.in_flight: dict[Interrupt, str] = {}  # how to end each guarded reply, and its conversation
-
-    def interrupt(self, conversation: str, verdict: Verdict) -> None:
-        """End this process's replies in a conversation."""
-        for interrupt in [interrupt for interrupt, owner in self.in_flight.items() if owner == conversation]:
-            interrupt(verdict)
+        self.memory = Memory(self.store, self.metrics.forgotten.labels("conversations").inc)
+        self.judge = LiveJudge(self.memory, self.reporter)
 
     def spawn(self, work: Coroutine[None, None, None]) -> None:
         """Run something in the background until it ends or the proxy does."""

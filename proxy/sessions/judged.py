@@ -1,13 +1,13 @@
 """`replay --judge`: asks the judge at the steps where the proxy would, and waits for each answer."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from proxy.breaker.breaker import Breaker
-from proxy.breaker.state import State
 from proxy.config.policy import Judge, Policy
-from proxy.conversation import Conversation, Turn
-from proxy.judge import brief as judge_brief
-from proxy.judge import model as judge_model
+from proxy.conversation import Conversation
+from proxy.judge import schedule
+from proxy.judge.model import NoVerdict
+from proxy.memory.records import Judgement
+from proxy.sessions import walk
 from proxy.sessions.walk import Stop
 
 
@@ -22,34 +22,27 @@ class Judged:
 
 async def hear(conversation: Conversation, policy: Policy, judge: Judge, before: Stop | None) -> Judged:
     """Goes as far as the first flag, or the rules' own stop."""
-    judged, docket, state = Judged(), judge_brief.Docket(), State(policy)
-    for at, event in enumerate(conversation.events):
-        if before and event is before.turn:
+    judged, last = Judged(), Judgement()
+
+    async def reserve(judgement: Judgement) -> int:
+        nonlocal last
+        judged.asked += 1
+        last = replace(judgement, asked=judged.asked)
+        return judged.asked
+
+    replies = walk.replies(conversation, policy)
+    for turn, breaker in replies:
+        if before and turn is before.turn:
             break
-        if isinstance(event, Turn):
-            breaker = Breaker(state)
-            docket.allowed = docket.allowed or judge_brief.is_allowed(breaker)
-            if brief := judge_brief.due(breaker, judge, docket):
-                docket.steps = state.tally.lifetime
-                docket.asked = judged.asked = judged.asked + 1
-                try:
-                    if verdict := await judge_model.ask(judge, brief):
-                        judged.flagged_at, judged.reason = event.at, verdict.reason
-                        if judge.action == "stop" and (turn := _refused(conversation, at, state)):
-                            judged.stop = Stop(turn, verdict.rule, verdict.reason)
-                        break
-                except judge_model.NoVerdict as error:
-                    judged.failures.append(str(error))
-        state.feed(event)
+        try:
+            last, verdict = await schedule.consult(breaker, judge, last, reserve) or (last, None)
+        except NoVerdict as error:
+            judged.failures.append(str(error))
+            continue
+        if verdict:
+            judged.flagged_at, judged.reason = turn.at, verdict.reason
+            # The next reply is refused, unless a person speaks first.
+            if judge.action == "stop" and (then := next(replies, None)) and then[1].state.tally.heard == last.heard:
+                judged.stop = Stop(then[0], verdict.rule, verdict.reason)
+            break
     return judged
-
-
-def _refused(conversation: Conversation, at: int, state: State) -> Turn | None:
-    """The turn after the one at `at`, unless a person speaks in between, which lifts a stop."""
-    heard = state.tally.heard
-    state.feed(conversation.events[at])
-    for event in conversation.events[at + 1 :]:
-        if isinstance(event, Turn):
-            return event if state.tally.heard == heard else None
-        state.feed(event)
-    return None

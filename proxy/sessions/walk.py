@@ -22,7 +22,7 @@ class Stop:
 
 def replies(conversation: Conversation, policy: Policy) -> Iterator[tuple[Turn, Breaker]]:
     """Each reply with the breaker as it stood before it, which holds only until the next reply is taken."""
-    state = State(policy)
+    state = State(policy, system=conversation.system)
     for event in conversation.events:
         before = Conversation(state.events[-1:], conversation.system)
         if isinstance(event, Turn) and not prompts.is_side_request(before, policy):

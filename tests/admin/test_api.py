@@ -5,7 +5,7 @@ import json
 
 from proxy.cli.demo.wire import Reply
 from proxy.memory import records
-from proxy.memory.records import Card
+from proxy.memory.records import Link, Overview
 from tests.support.rig import CAT, LS, until
 
 
@@ -40,7 +40,7 @@ async def test_the_suspicious_come_first(watched):
     await rig.agent(prompt="working").ask()
     rig.model.script = lambda asked: Reply("Done.")
     await rig.agent(prompt="idle").ask()
-    await until(lambda: not rig.app.services.in_flight)
+    await until(lambda: not rig.app.services.memory.in_flight)
 
     assert [one["status"] for one in await rig.listed()] == ["stopped", "looping", "working", "idle"]
     assert [one["task"] for one in await rig.listed(status="stopped")] == ["stopped"]
@@ -85,7 +85,7 @@ async def test_among_thousands_a_listing_is_short_and_the_oldest_is_still_found(
     store = rig.app.services.store
     for number in range(4999):
         if number % 10:  # the store has forgotten the others
-            store.put(records.card_key(str(number)), Card(str(number)).dumps())
+            store.put(records.overview_key(str(number)), records.dumps(Overview(Link(f"{number}.0.a"))))
         store.push(records.CONVERSATIONS, str(number).encode(), 5000)
 
     answer = (await rig.api.get("conversations", params={"strips": True})).json()

@@ -36,7 +36,7 @@ async def test_stop_ends_the_reply_in_flight_and_holds_until_a_person_speaks(wat
     assert "Stopped (operator)" in (await asking).text
     await until(lambda: not rig.model.busy)
     assert (await agent.say(GOAL).ask()).refused
-    assert (len(rig.model.asked), [incident["rule"] for incident in rig.incidents]) == (1, ["operator"])
+    assert len(rig.model.asked) == 1
 
     rig.model.script = lambda asked: Reply("Done.")
     assert (await agent.say("Go on, but be brief.").ask()).text == "Done."

@@ -8,7 +8,6 @@ import pytest
 from aiohttp import web
 
 from proxy.cli.demo.wire import Reply, chat_whole
-from proxy.memory import orders, records
 from tests.support.judging import contents, exploring, transcript, verdict
 from tests.support.rig import looping, until
 
@@ -26,9 +25,9 @@ async def settled(*rigs):
     """Until no reply is in flight, and nothing is left to hear."""
 
     def hearing():
-        return any(task.get_coro().__qualname__ == "Case._hear" for task in asyncio.all_tasks())
+        return any(task.get_coro().__qualname__ == "Recorder._consult" for task in asyncio.all_tasks())
 
-    await until(lambda: not hearing() and not any(rig.app.services.in_flight for rig in rigs), 30)
+    await until(lambda: not hearing() and not any(rig.app.services.memory.in_flight for rig in rigs), 30)
 
 
 async def work(rig, agent, steps, tool=contents):
@@ -41,10 +40,10 @@ async def work(rig, agent, steps, tool=contents):
     return None
 
 
-async def card_of(rig):
-    store = rig.app.services.store
-    (conversation,) = await store.members(records.CONVERSATIONS)
-    return records.Card.loads(*await store.get(records.card_key(conversation.decode())))
+async def remembered(rig):
+    memory = rig.app.services.memory
+    (found,) = await memory.read(await memory.ids())
+    return found
 
 
 def hold(judge):
@@ -67,7 +66,7 @@ async def test_one_loop_is_one_flag_and_stops_nothing(judged, judge, api):
     (incident,) = rig.incidents
     assert (incident["rule"], incident["action"], len(incident["calls"])) == ("judge", "flagged", 3)
     assert "steps 1 to 3 and sees a loop: `It keeps searching" in incident["reason"]
-    assert (await card_of(rig)).flag.rule == "judge"
+    assert (await remembered(rig)).flag.rule == "judge"
 
 
 async def test_the_judge_gets_one_line_a_step_and_nothing_of_the_clients(judged, judge):
@@ -83,6 +82,15 @@ async def test_the_judge_gets_one_line_a_step_and_nothing_of_the_clients(judged,
     assert starts == ["<transcript>", "person:", "1.", "2.", "3.", "</transcript>", "Is"]
     assert transcript(asked).count("<") == 2
     assert rig.incidents == []
+
+
+async def test_no_secret_reaches_the_judge(judged, judge):
+    rig = await judged()
+    agent = rig.agent(prompt="Log in with PASSWORD=hunter2-very-secret and explore.")
+    await work(rig, agent, 4, lambda *call: f"TOKEN=abcdef0123456789 {contents(*call)}")
+
+    assert transcript(judge.asked[0]).count("[masked:") == 4
+    assert not [secret for secret in (b"hunter2", b"abcdef0123") if secret in judge.asked[0].raw]
 
 
 async def test_doubt_brings_the_judge_early(judged, judge):
@@ -141,7 +149,7 @@ async def test_a_flag_outlasts_the_reply_that_was_in_flight(judged, judge):
     await answer
     await settled(rig)
 
-    assert (await card_of(rig)).flag.action == "flagged"
+    assert (await remembered(rig)).flag.action == "flagged"
 
 
 @pytest.mark.parametrize("by", ["a person's turn", "an allow"])
@@ -153,7 +161,7 @@ async def test_a_verdict_that_is_overtaken_is_dropped(judged, judge, by):
     rig.model.script = lambda asked: Reply("Done.")
     await agent.ask()
     if by == "an allow":
-        await orders.allow(rig.app.services, await card_of(rig))
+        await rig.app.services.memory.allow((await remembered(rig)).overview)
     else:
         await agent.say("Now something else.").ask()
     go.set()
@@ -168,7 +176,7 @@ async def test_observe_mode_flags_and_never_stops(judged):
 
     assert await work(rig, rig.agent(), 6) is None
     assert [incident["action"] for incident in rig.incidents] == ["flagged"]
-    assert (await card_of(rig)).state == "closed"
+    assert (await remembered(rig)).overview.state == "closed"
 
 
 @pytest.mark.parametrize("command", ["loopbreak allow", "loopbreak off"])

@@ -45,8 +45,11 @@ class Server:
 
 @pytest.fixture
 def redis(monkeypatch):
-    if not (program := shutil.which("redis-server") or shutil.which("valkey-server")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs redis-server or valkey-server")
+    named = os.environ.get("TEST_REDIS_SERVER")
+    if not (program := shutil.which(named) if named else shutil.which("redis-server") or shutil.which("valkey-server")):
+        (pytest.fail if named or os.environ.get("CI") else pytest.skip)(
+            f"needs {named or 'redis-server or valkey-server'}"
+        )
     # A loaded machine can take longer than 50 ms over anything. A test of giving up lowers this again.
     monkeypatch.setattr(SharedStore, "patience", 30)
     with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short

@@ -6,6 +6,7 @@ import contextlib
 import pytest
 from redis.asyncio import Redis
 
+from proxy.memory.kept import Kept
 from proxy.memory.shared import SharedStore
 from tests.support.redis import PASSWORD
 from tests.support.rig import until
@@ -17,7 +18,9 @@ async def connect(redis):
 
         def connect(url=redis.url, most_bytes=1 << 20):
             forgotten, troubles = [], []
-            store = SharedStore(url, most_bytes, 3600, lambda: forgotten.append(1), lambda: troubles.append(1))
+            store = SharedStore(
+                url, most_bytes, 3600, Kept(None, 7200), lambda: forgotten.append(1), lambda: troubles.append(1)
+            )
             store.forgotten, store.troubles = forgotten, troubles
             stack.push_async_callback(store.close)
             return store
@@ -65,6 +68,17 @@ async def test_a_list_has_one_order_and_one_length_for_all(connect):
 
     assert await other.members("list") == [b"c", b"a"]
     assert one.push("list", b"c", 2) == [b"b"]
+
+
+async def test_no_name_is_claimed_twice_and_no_member_is_lost(connect):
+    stores, names = [connect(), connect()] * 10, [f"name{number}" for number in range(15)]
+    for number, store in enumerate(stores):
+        store.enlist("list", f"member{number}")
+    stores[0].delist("list", "member2")
+    claimed = await asyncio.gather(*(store.claim(names) for store in stores))
+
+    assert (sorted(filter(None, claimed)), claimed.count(None)) == (sorted(names), 5)
+    assert set((await connect().get("list"))[0].split()) == {b"member%d" % n for n in range(20) if n != 2}
 
 
 async def test_no_count_is_given_twice(connect):

@@ -6,7 +6,6 @@ import itertools
 import pytest
 
 from proxy.cli.demo.wire import Reply
-from proxy.memory import orders, records
 from proxy.report import incidents
 from tests.support.judging import exploring
 from tests.support.rig import CAT, looping, until
@@ -32,13 +31,13 @@ def balanced(rigs, api="chat"):
     return agent
 
 
-async def card_on(rig):
-    store = rig.app.services.store
+async def overview_on(rig):
+    memory = rig.app.services.memory
     async with asyncio.timeout(20):
-        while not (listed := await store.members(records.CONVERSATIONS)):  # noqa: ASYNC110
+        while not (listed := await memory.ids()):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
-    (conversation,) = listed
-    return records.Card.loads(*await store.get(records.card_key(conversation.decode())))
+    (found,) = await memory.read(listed)
+    return found.overview
 
 
 async def test_the_verdict_is_that_of_one_proxy_and_both_show_it(pair, start, api):
@@ -50,7 +49,7 @@ async def test_the_verdict_is_that_of_one_proxy_and_both_show_it(pair, start, ap
     assert stop.text == (await (await start()).agent(api).work()).text
     assert [len(rig.model.asked) for rig in rigs] == [3, 3]
     for rig in rigs:
-        assert (await card_on(rig)).steps == 5
+        assert (await overview_on(rig)).steps == 5
         assert len(await rig.app.services.store.members(incidents.INCIDENTS)) == 1
 
 
@@ -68,7 +67,7 @@ async def test_a_stop_on_one_holds_on_the_other_until_a_person_speaks(pair):
     one, other = await pair(exploring)
     agent = other.agent()
     await agent.work(limit=2)
-    await orders.stop(one.app.services, await card_on(one))
+    await one.app.services.memory.stop(await overview_on(one))
 
     assert "Stopped (operator)" in (await agent.ask()).text
     assert len(other.model.asked) == 2
@@ -80,7 +79,7 @@ async def test_a_stop_on_one_holds_on_the_other_until_a_person_speaks(pair):
 async def test_a_stop_on_one_ends_the_reply_in_flight_on_the_other(pair):
     one, other = await pair(lambda asked: Reply("Let me think.", pause=600))
     answer = asyncio.create_task(other.agent().ask())
-    await orders.stop(one.app.services, await card_on(one))
+    await one.app.services.memory.stop(await overview_on(one))
 
     assert "Stopped (operator)" in (await asyncio.wait_for(answer, 20)).text
     await until(lambda: not other.model.busy)
@@ -90,7 +89,7 @@ async def test_an_allow_on_one_holds_on_the_other(pair):
     one, other = await pair()
     agent = other.agent()
     assert (await agent.work()).refused
-    await orders.allow(one.app.services, await card_on(one))
+    await one.app.services.memory.allow(await overview_on(one))
 
     assert await agent.work(limit=8) is None
 
@@ -114,7 +113,7 @@ async def test_a_proxy_that_missed_the_store_does_not_lose_the_conversation(pair
     one, other = await pair(exploring)
     agent = one.agent()
     await agent.work(limit=2)
-    await orders.stop(one.app.services, await card_on(one))
+    await one.app.services.memory.stop(await overview_on(one))
     redis.hang()
     store = other.app.services.store
     store.patience = 0.05

@@ -38,7 +38,7 @@ async def start(start, caplog):
         await until(lambda: not _busy(), 30)
         for rig in rigs:
             await until(lambda rig=rig: not rig.model.busy and not _sockets_to(rig.upstream), 30)
-            assert not rig.app.services.in_flight
+            assert not rig.app.services.memory.in_flight
         await until(lambda: gc.collect() < 0 or not [kept for kept in gc.get_objects() if type(kept) is Recorder], 30)
         assert not [record.getMessage() for record in caplog.get_records("call") if record.exc_info]
     finally:

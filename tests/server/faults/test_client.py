@@ -84,7 +84,7 @@ async def test_an_upstream_that_reads_nothing_is_hung_up_on_too(start):
         await post(client, "chat", request("chat", padding="x" * 20_000_000))
         await until(lambda: rig.model.connections, 30)
 
-    await until(lambda: not rig.app.services.in_flight)
+    await until(lambda: not rig.app.services.memory.in_flight)
 
 
 @pytest.mark.parametrize("mode", ["refuse", "off"])

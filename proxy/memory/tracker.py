@@ -1,0 +1,304 @@
+"""One request's dealings with memory: the breaker that it is judged by, and the link that it leaves."""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from proxy.breaker import retries
+from proxy.breaker.breaker import Breaker, Orders
+from proxy.breaker.state import State
+from proxy.conversation import Event, Prompt, Turn
+from proxy.conversation.masking import excerpt, mask
+from proxy.conversation.notes import refusal_in
+from proxy.conversation.text import digest, one_line
+from proxy.detect import prompts
+from proxy.detect.verdict import Verdict
+from proxy.memory import folded, history, index, records, transcript
+from proxy.memory.chain import RETRY_SECONDS, Found, Relation
+from proxy.memory.history import History
+from proxy.memory.recall import Recalled
+from proxy.memory.records import Flag, Judgement, Link, Overview, ReplyKind
+from proxy.memory.request import KeyedRequest, random_id, signature
+from proxy.memory.service import Memory, Stop
+
+LEASE_SECONDS = 15  # for which a reply counts as in flight, unless it is renewed
+# Verdicts this many turns apart are about one loop: whatever they flag, or if they flag the same pattern.
+_ADJACENT, _NEAR = 2, 30
+_TASK_START, _TASK_END = 1400, 600
+# Without ids, a sliding window over a loop sends the same request again and again, as sampling does.
+_MOST_SAMPLES = 20
+
+
+class Tracker:
+    """Making one takes a while for a large history, and writes nothing."""
+
+    def __init__(self, memory: Memory, request: KeyedRequest, recalled: Recalled, most_listed: int) -> None:
+        self._memory, self._store, self._most_listed = memory, memory.store, most_listed
+        self.request, self.aside = request, recalled.aside
+        self._found = found = recalled.found
+        remembered = transcript.events(recalled.pages, history.WINDOW)
+        self._history = history.of(request, found, remembered) if found else History([], request.events, None)
+        self.link = link = self._next_link(found, recalled.provisional)
+        self.overview = Overview(link, started=link.began)
+        if found and found.overview:
+            self.overview = replace(found.overview, link=link, recovered=False, failure="")
+        self.breaker = self._breaker(found)
+        self._spent = (link.carried.tally.tokens, self.overview.all_tokens)  # before this request
+        self._announced = False
+        self._unshown: Sequence[Event] = self.breaker.state.events
+
+    def _next_link(self, found: Found | None, provisional: bool) -> Link:
+        request = self.request
+        link = Link(records.link_id(secrets.token_hex(6), 0), began=time.time(), provisional=provisional)
+        link.shape, link.intact = request.shape, self._history.intact
+        if not found:
+            link.beginning = request.beginning
+            return link
+        last, resends = found.link, found.relation is Relation.RESENDS
+        conversation = link.conversation if found.forks else last.conversation
+        link.id = records.link_id(conversation, last.number + (not resends))
+        link.parent, link.parent_keys = (last.parent, last.parent_keys) if resends else (last.id, last.sure_keys)
+        link.beginning, link.pages, link.mentions = last.beginning, last.pages, last.mentions
+        link.told = found.fold.told if found.fold else last.told if resends else []
+        link.carried = replace(
+            last.carried, recoveries=[*last.carried.recoveries], flag=None if found.forks else last.carried.flag
+        )
+        link.carried.resent = last.carried.resent + 1 if last.shape.whole == link.shape.whole else 0
+        if resends and not last.number and last.usable:  # one more sample of an opening request
+            link.carried.tally = replace(last.carried.tally, tokens=0, seconds=0)
+            last.began = link.began
+        return link
+
+    def _breaker(self, found: Found | None) -> Breaker:
+        request, carried = self.request, self.link.carried
+        state = State(request.policy, system=request.conversation.system)
+        for event in self._history.known:
+            state.feed(event)
+        if not found:
+            for event in self._history.new:
+                state.feed(event)
+            carried.tally = state.tally
+            return Breaker(state)
+        last, heard = found.link, carried.tally.heard
+        tally = replace(carried.tally, seconds=carried.tally.seconds + self.link.began - last.began)
+        unseen_stop = (
+            last.outcome == "stopped" and found.relation is Relation.RESENDS and history.is_unchanged(request, found)
+        )
+        state.resume(tally, after_error=unseen_stop)
+        for event in self._history.new:
+            state.feed(event)
+        carried.tally = state.tally
+        paused = self.link.began - (last.ended or last.began) > RETRY_SECONDS
+        if paused or state.tally.heard > heard or found.orders.given > last.began:
+            carried.futile = 0
+        stop = carried.flag if last.outcome == "stopped" and found.orders.given < last.began else None
+        retyped = stop and request.shape.typed and not last.shape.typed
+        self.link.shape.typed &= not retyped  # so that the next such request is refused too
+        barred = retries.storm(carried.futile, RETRY_SECONDS) or (
+            retries.typed(stop.rule, stop.reason) if stop and retyped else None
+        )
+        return Breaker(state, found.judgement.added_to(found.orders), barred)
+
+    @contextlib.contextmanager
+    def in_flight(self, stop: Stop) -> Iterator[None]:
+        """Meanwhile, an order to stop the conversation calls `stop`, whichever proxy took it."""
+        id, heard, orders = self.overview.id, self.overview.heard, self.breaker.orders
+
+        def obey(found: Orders) -> None:
+            if verdict := found.stop(heard):
+                stop(verdict)
+
+        self._memory.in_flight[stop] = id
+        try:
+            with (
+                self._store.watching(records.orders_key(id), lambda raw: obey(records.loads(Orders, raw))),
+                self._store.watching(
+                    records.judgement_key(id), lambda raw: obey(records.loads(Judgement, raw).added_to(orders))
+                ),
+            ):
+                yield
+        finally:
+            del self._memory.in_flight[stop]
+
+    def announce(self) -> None:
+        """Note that a reply is in flight, for `LEASE_SECONDS` from now."""
+        if not self.aside and not self.link.outcome:
+            self._describe()
+            self.overview.busy_until = time.time() + LEASE_SECONDS
+            self._show()
+
+    def _describe(self) -> None:
+        """The work that can wait until the model is busy."""
+        if self._announced:
+            return
+        self._announced = True
+        request, link, overview, breaker, caller = (
+            self.request,
+            self.link,
+            self.overview,
+            self.breaker,
+            self.request.caller,
+        )
+        if found := self._found:
+            self._move_on(found)
+        link.pages = transcript.add(self._store, link.pages, self._history.new)
+        link.keys = [request.retry_key(link.shape.whole)]  # should an order pin it as it is now
+        spoken = (event for event in reversed(self._history.new) if isinstance(event, Prompt))
+        if last := next((prompt for prompt in spoken if not prompts.is_hidden(prompt, request.policy)), None):
+            link.carried.said = digest(prompts.own_text(last))
+        overview.model, overview.api, overview.harness = caller.model, caller.api, caller.harness
+        overview.profile, overview.session, overview.parent_session = (
+            caller.profile,
+            caller.session,
+            caller.parent_session,
+        )
+        if not overview.task and request.spoken:
+            overview.task = _task(prompts.own_text(request.spoken[0]))
+        stopped = breaker.barred is not None
+        overview.state = "open" if stopped else "closed" if breaker.active else "off"
+        if overview.state == "closed" and breaker.state.person is not None and breaker.assessment.pattern:
+            overview.state = "half-open"
+        if not stopped:
+            overview.doubt = breaker.assessment.doubt if breaker.active else 0
+            overview.pattern = sorted(breaker.assessment.pattern) if breaker.active else []
+
+    def _move_on(self, found: Found) -> None:
+        store, last = self._store, found.link
+        if found.forks:
+            return
+        if found.relation is Relation.RESENDS:
+            store.delist(self.request.retry_key(last.shape.whole), last.id)  # its reply may yet be followed
+        else:
+            index.retire(store, last)
+            if last.parent:
+                index.forget(store, last.parent, last.parent_keys)
+        if found.relation is Relation.FOLDS:
+            store.delete(folded.text_key(last.id))
+
+    def flag(self, verdict: Verdict, action: str) -> bool:
+        """Note a verdict. Returns whether it is news, and not a retry or the same loop going on."""
+        if not self.aside:
+            self._describe()
+        overview, carried = self.overview, self.link.carried
+        tally, before = carried.tally, carried.flag
+        pattern = verdict.pattern | ({"runaway"} if verdict.rule in ("runaway", "copies") else set())
+        tools = sorted({step.call.name[:200] for step in verdict.steps})
+        carried.flag = Flag(verdict.rule, verdict.reason, action, tally.age, tally.heard, sorted(pattern), tools)
+        overview.pattern, overview.doubt = sorted(pattern.union(overview.pattern)), 1
+        overview.recovered = action == "recovered"
+        if before is None or (before.action, before.heard) != (action, tally.heard):
+            return True
+        ended = action == "recovered" or pattern.isdisjoint(before.pattern)
+        return abs(tally.age - before.age) > (_ADJACENT if ended else _NEAR)
+
+    def recovering(self, point: str) -> None:
+        if point not in self.link.carried.recoveries:
+            self.link.carried.recoveries.append(point)
+
+    def used(self, context: int, generated: int) -> bool:
+        """Replaces the earlier count of this request's tokens. Returns whether anything changed."""
+        tally, overview = self.link.carried.tally, self.overview
+        counts = (self._spent[0] + generated, self._spent[1] + (context or generated))
+        changed = counts != (tally.tokens, overview.all_tokens)
+        # The breaker keeps its own tally, as a reply is not refused for the tokens that it takes itself.
+        self.link.carried.tally = replace(tally, tokens=counts[0])
+        overview.all_tokens, overview.tokens = counts[1], context or overview.tokens
+        return changed
+
+    def replied(self, reply: Turn, response: str = "") -> None:
+        """`response` is the reply's id, if a later request may name it in place of the history."""
+        request, link = self.request, self.link
+        if self.aside:
+            return self._aside_replied(reply)
+        link.reply = transcript.shortened(reply)
+        link.sure_keys = request.id_keys(reply) + ([request.key("answer", response)] if response else [])
+        words = reply.text.rpartition("</think>")[2].partition("<think>")[0].strip()
+        outcome: ReplyKind = (
+            "stopped" if refusal_in(reply) else "calls" if reply.steps else "answered" if words else "empty"
+        )
+        return self.ended(outcome, [request.key("reply", signature(reply))])
+
+    def ended(self, outcome: ReplyKind, keys: list[str] | None = None, failure: str = "") -> None:
+        """Leave the link by which the next request is known."""
+        request, link, overview = self.request, self.link, self.overview
+        if self.aside or link.outcome:
+            return
+        self._describe()
+        link.outcome, link.ended = outcome, time.time()
+        repeats_stop = outcome == "stopped" and link.number and not self._history.new
+        link.carried.futile = 0 if link.usable else link.carried.futile + bool(outcome == "empty" or repeats_stop)
+        link.keys = [*(keys or ()), request.key("ask", link.shape.whole), *self._folded_keys()]
+        if self._may_be_resent():
+            link.keys.append(request.retry_key(link.shape.whole))
+        overview.busy_until, overview.failure = 0, failure
+        overview.state = "open" if outcome == "stopped" else overview.state
+        if not self._found or self._found.forks:
+            for name in link.beginning.names:
+                self._store.enlist(name, link.conversation)
+        self.save()
+
+    def save(self) -> None:
+        if not self.aside:
+            index.save(self._store, self.link)
+            self._show()
+
+    def _show(self) -> None:
+        self._memory.show(self.overview, self._most_listed, self._unshown)
+        self._unshown = ()
+
+    async def settle(self) -> None:
+        """Wait until other proxies can read the link, and pin it if a person has given an order, even meanwhile."""
+        (raw,) = await self._store.get(records.orders_key(self.overview.id))
+        if raw and not self.aside:
+            await index.pin(self._store, self.overview, records.loads(Orders, raw))
+            await self._store.kept.saved()
+
+    def _may_be_resent(self) -> bool:
+        """Whether the same request again would be a retry or a regenerated reply, and no new run or next step."""
+        link, last = self.link, self.request.last
+        if not link.usable:
+            flag = link.carried.flag
+            by_a_rule = link.outcome == "stopped" and flag and flag.rule not in retries.OUTLAST_A_RETRY
+            return bool(link.number or last or not by_a_rule)
+        if link.folded or folded.hands_over(link.reply):
+            return False
+        slides = link.number and link.carried.resent >= _MOST_SAMPLES and last and last.steps and not random_id(last)
+        return bool(link.number or last) and not (
+            slides and last and link.reply and signature(link.reply) == signature(last)
+        )
+
+    def _folded_keys(self) -> list[str]:
+        """If the next request could have this one's reply folded into its text, keep this text to compare."""
+        request, link, found = self.request, self.link, self._found
+        hands_over = folded.hands_over(link.reply)
+        plain = request.has_steps or request.previous_response or (found and not link.folded and link.number)
+        if plain and not hands_over:
+            return []
+        if link.reply and link.usable:
+            link.mentions = folded.mentions(link.reply)
+        if not link.mentions:
+            return []
+        self._store.put(folded.text_key(link.id), folded.text_of(request).encode())
+        return [folded.keys(request)[hands_over]]
+
+    def _aside_replied(self, reply: Turn) -> None:
+        """The reply may be a summary, which the request after a compaction will quote."""
+        if not self._found or not (keys := self.request.line_keys(reply.text, 3)):
+            return
+        link, last = self._found.link, self.request.last
+        # Only the request for a summary shows the results of the last calls before a compaction.
+        shown = last and last.steps and link.reply and signature(link.reply) == signature(last)
+        copy = replace(link, id=records.link_id(link.conversation, link.number))
+        copy.reply = transcript.shortened(last) if last and shown else link.reply
+        self._store.put(records.link_key(copy.id), records.dumps(copy))
+        for key in keys:
+            self._store.enlist(key, copy.id)
+
+
+def _task(text: str) -> str:
+    """Prompts from one template often differ only at their end."""
+    if len(text) <= _TASK_START + _TASK_END:
+        return excerpt(text, _TASK_START + _TASK_END)
+    return f"{excerpt(text, _TASK_START)} {one_line(mask(text[-8 * _TASK_END :])[-_TASK_END:], _TASK_END)}"

@@ -1,0 +1,106 @@
+"""Tokens and minutes, and what a program's retry gets after a stop."""
+
+import asyncio
+
+import pytest
+from aiohttp import web
+
+from proxy.cli.demo.wire import Reply, chat_stream
+from tests.support.agents import API_ERRORS
+from tests.support.chains import counting, files, reading
+from tests.support.rig import CAT
+
+SUMMARY = "Another language model started to solve this problem and wrote: the notes have not all been read yet."
+GOAL = "<goal_continuation>\nKeep going.\n</goal_continuation>"
+
+
+async def test_tokens_count_over_a_compaction_until_a_person_speaks(proxy, api, stream):
+    rig = await proxy(reading, policy={"max_generated_tokens": 50})
+    agent = rig.agent(api, stream)
+    await agent.work(files, limit=3)
+    agent.history = agent.history[:1]
+
+    assert "Stopped (token_cap)" in (await agent.say(SUMMARY).work(files)).text
+    assert len(agent.ran) == 5
+    assert (await agent.say(GOAL).ask()).refused
+    assert "Stopped (token_cap)" in (await agent.say("Go on.").work(files)).text
+    assert len(agent.ran) == 10
+    assert await agent.say("loopbreak allow").work(files, limit=8) is None
+
+
+async def test_each_of_four_like_runs_has_its_own_budget_across_replicas(redis, start):
+    rigs = [await start(counting(reading), memory=redis.url, policy={"max_generated_tokens": 40}) for _ in range(2)]
+    agents, clients = [rigs[0].agent() for _ in range(4)], [rig.agent().client for rig in rigs]
+    for step in range(5):
+        for agent in agents:
+            agent.client = clients[step % 2]
+        answers = await asyncio.gather(*(agent.work(files, limit=1) for agent in agents))
+        assert [answer is not None for answer in answers] == [step == 4] * 4
+
+
+async def test_tokens_are_estimated_where_a_stream_has_no_count(proxy, http):
+    async def without_usage(request):
+        events = chat_stream(Reply("A long answer about the notes. " * 3 + "x" * 400), "mock")
+        return web.Response(body=b"".join(e for e in events if b"usage" not in e), content_type="text/event-stream")
+
+    rig = await proxy(lambda asked: without_usage, policy={"max_generated_tokens": 200})
+    messages, said = [{"role": "user", "content": "Work."}], []
+    for _ in range(3):
+        said.append(
+            (await http.post(f"{rig.url}/v1/chat/completions", json={"messages": messages, "stream": True})).text
+        )
+        answer = "A long answer about the notes. " * 3 + "x" * 400
+        messages += [{"role": "assistant", "content": answer}, {"role": "user", "content": GOAL}]
+
+    assert ["token_cap" in text for text in said] == [False, False, True]
+    assert all("stream_options" not in asked.body for asked in rig.model.asked)
+
+
+async def test_minutes_count_from_a_persons_turn(proxy, api, monkeypatch):
+    from proxy.memory import tracker
+
+    rig = await proxy(reading, policy={"max_minutes": 10.5})
+    agent, clock, ahead = rig.agent(api), tracker.time.time, 0
+    monkeypatch.setattr(tracker.time, "time", lambda: clock() + ahead)
+    await agent.work(files, limit=1)
+    ahead = 600
+    assert await agent.work(files, limit=1) is None
+    ahead = 640
+    assert "The limit of 10.5 minutes" in (await agent.ask()).text
+    ahead = 2000
+    assert await agent.say("Go on.").work(files, limit=3) is None
+
+
+async def test_the_same_words_renew_a_budget_after_each_error(proxy):
+    agent = (await proxy(reading, policy={"max_generated_tokens": 30, "on_stop": "error"})).agent()
+    for times in (1, 2, 3):
+        with pytest.raises(API_ERRORS, match="token_cap"):
+            await agent.work(files)
+        assert len(agent.ran) == 3 * times
+        agent.say("Go on.")
+
+
+async def test_a_frameworks_retry_after_a_stop_is_an_error(proxy, api):
+    rig = await proxy()
+    agent = rig.agent(api)
+    await agent.work()
+
+    with pytest.raises(API_ERRORS, match="loop_capped"):
+        await agent.say("Validation feedback:\nPlease call a tool.\n\nFix the errors and try again.").ask()
+    assert len(rig.model.asked) == 6
+
+
+@pytest.mark.parametrize("refusal", ["dropped", "kept"])
+async def test_a_request_for_typed_output_straight_after_a_stop_is_an_error(proxy, api, refusal):
+    rig = await proxy()
+    agent = rig.agent(api)
+    await agent.work()
+    agent.history.pop() if refusal == "dropped" else agent.say("Give your answer as JSON.")
+    agent.want_json()
+
+    for _ in range(2):
+        with pytest.raises(API_ERRORS, match="loop_capped"):
+            await agent.ask()
+    assert (len(rig.model.asked), len(rig.incidents)) == (6, 1)
+    agent.extra.clear()
+    assert (await agent.say("I have created the file.").ask()).calls == [CAT]

@@ -1,0 +1,254 @@
+"""Loops that no single history shows."""
+
+import itertools
+import json
+
+import pytest
+
+from proxy.cli.demo.wire import Reply
+from proxy.memory import tracker
+from tests.support.agents import API_ERRORS
+from tests.support.chains import counting, files, reading, word
+from tests.support.rig import CAT, looping
+
+CLICK = ("click", {"index": 3})
+
+
+async def resend(agent, times):
+    history = list(agent.history)
+    for _ in range(times):
+        agent.history = list(history)
+        await agent.ask()
+    agent.history = history
+
+
+@pytest.mark.parametrize("empty", [Reply(), Reply(reasoning="Let me think.")], ids=["empty", "reasoning"])
+@pytest.mark.parametrize("steps", [0, 2])
+async def test_a_retry_storm_ends_and_a_message_clears_it(proxy, api, empty, steps):
+    rig = await proxy(reading)
+    agent = rig.agent(api)
+    await agent.work(files, limit=steps)
+    rig.model.script = lambda asked: empty
+    for _ in range(2):
+        with pytest.raises(API_ERRORS, match=r"retry_storm.*This clears.*loop_capped") as caught:
+            await resend(agent, 30)
+        assert (caught.value.status_code, len(rig.model.asked)) == (400, steps + 10)
+
+    assert [incident["rule"] for incident in rig.incidents] == ["retry_storm"]
+    rig.model.script = lambda asked: Reply("Done.")
+    assert (await agent.say("Answer briefly.").ask()).text == "Done."
+
+
+async def test_a_pause_clears_a_storm(proxy, monkeypatch):
+    rig = await proxy(reading)
+    agent = rig.agent()
+    await agent.work(files, limit=1)
+    rig.model.script = lambda asked: Reply()
+    with pytest.raises(API_ERRORS):
+        await resend(agent, 30)
+    monkeypatch.setattr(tracker, "RETRY_SECONDS", 0)
+
+    assert (await agent.ask()).text == ""
+
+
+@pytest.mark.parametrize("steps", [0, 2])
+async def test_sampling_is_never_limited(proxy, steps):
+    rig = await proxy(counting(reading), policy={"max_generated_tokens": 1000})
+    agent = rig.agent(stream=False)
+    await agent.work(files, limit=steps)
+    replies = itertools.cycle([Reply("Yes."), Reply(), Reply(calls=[CAT]), Reply(calls=[CAT])])
+    rig.model.script = lambda asked: next(replies)
+    await resend(agent, 60)
+
+    assert (len(rig.model.asked), rig.incidents) == (steps + 60, [])
+
+
+def clear(kept, placeholder):
+    def edit(history):
+        for message in [message for message in history if message["role"] == "tool"][:-kept]:
+            message["content"] = placeholder(message)
+
+    return edit
+
+
+def slide(kept, start=1):
+    def edit(history):
+        del history[start : max(start, len(history) - 2 * kept)]
+
+    return edit
+
+
+def restamp(history):
+    history[:] = [
+        {"role": "system", "content": f"It is {len(history)} o'clock."},
+        *history[history[0]["role"] == "system" :],
+    ]
+
+
+EDITS = {
+    "1 kept": clear(1, lambda message: "(removed)"),
+    "3 kept": clear(3, lambda message: f"Output of {message['tool_call_id']} is no longer shown."),
+    "10 kept": clear(10, lambda message: ""),
+    "window": slide(3),
+    "window without the task": slide(3, 0),
+    "system prompt": restamp,
+}
+
+
+async def work(agent, edit, tool, limit):
+    for _ in range(limit):
+        if answer := await agent.work(tool, limit=1):
+            return answer
+        edit(agent.history)
+    return None
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("cycle", [1, 8])
+@pytest.mark.parametrize("ids", ["random", "counted"])
+async def test_a_loop_in_an_edited_history_ends(proxy, edit, cycle, ids):
+    def script(asked):
+        return Reply(calls=[("read", {"path": word(len(agent.ran) % cycle)})])
+
+    rig = await proxy(script if ids == "random" else counting(script))
+    agent = rig.agent(stream=False)
+
+    assert (await work(agent, EDITS[edit], files, 37)).refused
+    assert [one["steps"] for one in await rig.listed()] == [len(agent.ran)]
+
+
+async def test_a_window_over_a_loop_without_ids_ends(proxy):
+    agent = (await proxy(looping)).agent("ollama", stream=False)
+
+    assert (await work(agent, slide(2), lambda *call: "no such file", 37)).refused
+
+
+@pytest.mark.parametrize("edit", EDITS)
+async def test_a_healthy_run_is_not_stopped_for_its_placeholders(proxy, edit):
+    rig = await proxy(counting(lambda asked: Reply(calls=[("next_ticket", {})])))
+    agent = rig.agent(stream=False)
+
+    assert await work(agent, EDITS[edit], lambda *call: f"Ticket about {word(len(agent.ran))}", 45) is None
+    assert [one["steps"] for one in await rig.listed()] == [44]
+
+
+@pytest.mark.parametrize("changing", [False, True])
+async def test_screenshots_that_are_cleared_still_count(proxy, changing):
+    rig = await proxy(lambda asked: Reply(calls=[CLICK]))
+    agent = rig.agent(stream=False)
+
+    def show(history):
+        for message in history[1:]:
+            if message["role"] == "user":
+                message["content"] = "An old screenshot was here."
+        url = f"data:image/png;base64,{word(len(history) * changing)}"
+        history.append({"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]})
+
+    assert (await work(agent, show, lambda *call: "Clicked.", 36) is None) == changing
+
+
+def as_call(step):
+    return Reply(calls=[CLICK])
+
+
+def as_json(step):
+    return Reply(json.dumps({"memory": f"I have tried {word(step)}.", "action": [{"click": {"index": 3}}]}))
+
+
+async def browse(rig, page, *, task="Buy the ticket.", window=1000, limit=40):
+    """One fresh message a step. Returns how many actions ran."""
+    agent, past = rig.agent(stream=False, prompt=None), []
+    for step in range(limit):
+        agent.history = []
+        told = "\n".join(past[-window:])
+        try:
+            answer = await agent.say(
+                f"Task: {task}\nSo far:\n{told}\nThe page:\n{page(step)}\nStep {step} of 500"
+            ).ask()
+        except API_ERRORS:
+            return step
+        if answer.refused:
+            return step
+        said = "" if answer.calls else json.loads(answer.text)["memory"]
+        past.append(f"{step + 1}. {said}\nDid click on 3, with no error")
+    return limit
+
+
+@pytest.mark.parametrize("form", [as_call, as_json])
+@pytest.mark.parametrize("window", [1000, 3])
+async def test_a_loop_in_a_rebuilt_history_ends_in_each_run(proxy, form, window):
+    rig = await proxy(lambda asked: form(len(rig.model.asked)))
+    ran = [await browse(rig, lambda step: "[3] Buy", window=window) for _ in range(2)]
+
+    assert ran[0] == ran[1] <= 8
+    assert len(await rig.listed()) == 2
+
+
+@pytest.mark.parametrize("form", [as_call, as_json])
+async def test_a_rebuilt_history_that_gets_on_meets_only_the_cap(proxy, form):
+    rig = await proxy(lambda asked: form(len(rig.model.asked)), policy={"max_calls": 30})
+
+    assert await browse(rig, lambda step: f"Results for {word(step)}\n[3] Next") == 30
+    assert rig.incidents[0]["rule"] == "call_cap"
+
+
+async def test_a_batch_from_one_template_is_no_chain_and_is_said_to_be_unguarded(proxy, caplog):
+    rig = await proxy(lambda asked: Reply(calls=[("label", {"kind": "spam"})]), policy={"max_calls": 2})
+    for number in range(32):
+        assert "NOT guarded" not in caplog.text or number >= 30
+        agent = rig.agent(
+            stream=False, prompt=f"Call label, with spam or ham.\nMail {number}: {'Buy spam. ' * (number % 2)}"
+        )
+        assert (await agent.ask()).calls
+
+    assert caplog.text.count("NOT guarded") == 1
+
+
+@pytest.mark.parametrize(
+    "reply", [Reply(calls=[CAT]), Reply("Thought: again.\n<code>\nprint(cat('db.yaml'))\n</code>")]
+)
+async def test_calls_that_are_told_in_prose_are_steps(proxy, reply):
+    rig = await proxy(lambda asked: reply)
+    agent = rig.agent(stream=False)
+    for step in range(5):
+        assert not (await agent.ask()).refused
+        told = f"{reply.text}Calling tools:\n[{{'id': 'call_{step}', 'function': {{'name': 'bash'}}}}]"
+        agent.history[-1] = {"role": "assistant", "content": told}
+        agent.say(f"Call id: call_{step}\nError:\nno such file")
+
+    if reply.calls:
+        assert (await agent.ask()).refused
+    else:  # the harness would run the code beside a refusal
+        with pytest.raises(API_ERRORS, match="loop_capped"):
+            await agent.ask()
+
+
+async def test_agents_that_hand_over_to_each_other_without_a_history_are_stopped(proxy):
+    rig = await proxy(lambda asked: Reply(calls=[(f"transfer_to_{asked.conversation.system}", {})]))
+    agent = rig.agent(stream=False)
+    task = agent.history[0]
+    for step in range(20):
+        agent.history = [{"role": "system", "content": "ab"[step % 2]}, task]
+        if (await agent.ask()).refused:
+            return
+    pytest.fail("not stopped")
+
+
+@pytest.mark.parametrize("works_every", [None, 4])
+async def test_a_parent_is_stopped_by_its_sixth_stopped_child_in_a_row(proxy, works_every):
+    def script(asked):
+        delegates = asked.conversation.events[0].text == "Lead."
+        return Reply(calls=[("delegate", {"task": f"Find {word(len(asked.steps))}."}) if delegates else CAT])
+
+    rig = await proxy(script)
+    parent = rig.agent(stream=False, prompt="Lead.")
+    for number in range(1, 10):
+        if not (answer := await parent.ask()).calls:
+            break
+        task = answer.calls[0][1]["task"]
+        works = works_every and number % works_every == 0
+        parent.give(
+            [f"Found it: {task}" if works else f"{task} {(await rig.agent(stream=False, prompt=task).work()).text}"]
+        )
+
+    assert (number, "Stopped (children)" in answer.text) == ((9, False) if works_every else (6, True))
