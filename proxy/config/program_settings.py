@@ -53,7 +53,7 @@ def read(layer: Layer, program: Program, arguments: Sequence[str], environment: 
     match layer:
         case File() if path := expanded([layer.path, layer.otherwise], program, environment):
             folders = [*reversed(Path.cwd().parents), Path.cwd()] if layer.upward else [Path.cwd()]
-            yield from (_file(folder / path) for folder in folders if os.path.isfile(folder / path))
+            yield from (_file(folder / path, layer.key) for folder in folders if os.path.isfile(folder / path))
         case Variable() if text := environment.get(layer.name):
             yield _parsed(layer.name, json5.loads, text)
         case Flag():
@@ -83,16 +83,22 @@ def _flag(flag: Flag, value: str) -> Json:
         parsed = tomllib.loads(f"value = {value}")["value"] if flag.form == "assignment" else value
     except tomllib.TOMLDecodeError:
         parsed = value
-    return dict(reduce(lambda inner, name: {name: inner}, reversed(key.split(".")), parsed))
+    return _nested(key, parsed)
 
 
-def _file(path: Path) -> Json:
+def _nested(key: str, value: Any) -> Json:
+    return dict(reduce(lambda inner, name: {name: inner}, reversed(key.split(".")), value))
+
+
+def _file(path: Path, key: str = "") -> Json:
     try:
         text = path.read_text("utf-8-sig", "replace")
         if path.name == ".env":
             return {"env": dotenv.dotenv_values(path, encoding="utf-8-sig")}
     except (OSError, UnicodeError) as error:
         raise UnreadableSettings(f"{path}: {getattr(error, 'strerror', None) or 'not UTF-8'}") from None
+    if key:
+        return _nested(key, text.strip())
     parse = {".toml": tomllib.loads, ".yaml": yaml.safe_load, ".yml": yaml.safe_load}.get(path.suffix, json5.loads)
     return _parsed(str(path), parse, text) if text.strip() else {}
 

@@ -15,6 +15,7 @@ class File:
 
     path: str
     otherwise: str = ""  # the path if the first does not count
+    key: str = ""  # what it sets, if it holds just one value
     upward: bool = False  # it is looked for in every folder from the root down to the current one
     weak: bool = False  # it does not replace what is set already
     needs_trust: bool = False  # the program obeys it only in a folder that the user has trusted
@@ -49,6 +50,7 @@ class UrlSetting:
     suffix: str | None = "/v1"  # what the program expects after a server's root; None if that depends
     variables: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ()  # with {url} and {key}
+    repeats_choice: bool = False  # it is a copy of the chosen provider's URL, and counts only if it is set
     overridden: bool = False  # whether it goes into the program's `override`, under its first key
 
 
@@ -111,14 +113,14 @@ CODEX = Program(
     roots=("$CODEX_HOME", "~/.codex"),
     sessions=(("$ROOT/sessions/**/rollout-*.jsonl*",), ("$ROOT/archived_sessions/**/rollout-*.jsonl*",)),
     layers=(
-        Flag(("-p", "--profile"), "env.PROFILE"),
+        Flag(("-p", "--profile"), "env.CHOSEN_PROFILE"),
         File("/etc/codex/config.toml"),
         File("$ROOT/config.toml"),
-        File("$ROOT/$PROFILE.config.toml"),
+        File("$ROOT/$CHOSEN_PROFILE.config.toml"),
         Flag(("-c", "--config"), form="assignment"),
         Flag(("--local-provider",), "model_provider"),
     ),
-    chosen=("profiles.$PROFILE.model_provider", "model_provider"),
+    chosen=("profiles.$CHOSEN_PROFILE.model_provider", "model_provider"),
     default_provider="openai",
     urls=(
         UrlSetting(("model_providers.*.base_url",), arguments=_CODEX_SETTING),
@@ -202,6 +204,7 @@ QWEN_CODE = Program(
     chosen=("model.name",),
     urls=(
         UrlSetting(("modelProviders.*.*.baseUrl",), suffix=None, overridden=True),
+        UrlSetting(("model.baseUrl",), repeats_choice=True, suffix=None, overridden=True),
         UrlSetting(("env.OPENAI_BASE_URL", "security.auth.baseUrl"), variables=("OPENAI_BASE_URL",)),
     ),
     override=Override(
@@ -218,9 +221,10 @@ HERMES = Program(
     roots=("$HERMES_HOME", "~/.hermes"),
     sessions=(("$ROOT/state.db",), ("$ROOT/profiles/*/state.db",)),
     layers=(
-        Flag(("-p", "--profile"), "env.PROFILE"),
+        File("$ROOT/active_profile", key="env.CHOSEN_PROFILE"),
+        Flag(("-p", "--profile"), "env.CHOSEN_PROFILE"),
         File("$ROOT/config.yaml"),
-        File("$ROOT/profiles/$PROFILE/config.yaml"),
+        File("$ROOT/profiles/$CHOSEN_PROFILE/config.yaml"),
         Flag(("--provider",), "model.provider"),
     ),
     chosen=("model.provider",),
@@ -232,6 +236,7 @@ HERMES = Program(
             variables=("CUSTOM_BASE_URL",),
         ),
     ),
+    # Its managed settings could redirect named providers too, but it then deletes them from the user's file.
     bypass="Only `provider: custom` can be redirected, and CUSTOM_BASE_URL in Hermes's .env beats ours.",
 )
 

@@ -59,32 +59,44 @@ def _database(name: str, only: str | None) -> Iterator[Session | Unreadable]:
 
 
 def _file(name: str) -> Iterator[Session | Unreadable]:
-    records, ahead = files.records(name), []
+    records, shown = files.records(name), files.shown(name)
+    ahead: list[Record] = []
     for record in records:
+        value = record.value
+        if isinstance(value, list) and any(map(_log_of, value[:_MOST_BEFORE_A_LOG])):  # as `jq --slurp` writes a log
+            listed = (Record(f"{record.where}#{number}", inner) for number, inner in enumerate(value, 1))
+            log = next(filter(None, map(_log_of, value)))
+            return _log(log(shown), shown, chain(ahead, listed, records))
         ahead.append(record)
-        if isinstance(value := record.value, dict):
-            if log := next((log for log in LOGS if log.recognises(value)), None):
-                yield from _log(log(files.shown(name)), chain(ahead, records))
-                return
-            if _is_message(value) or ("type" not in value and request.messages_of(value) is not None):
-                break
-        if isinstance(value, list) or len(ahead) > _MOST_BEFORE_A_LOG:
+        if known := _log_of(value):
+            return _log(known(shown), shown, chain(ahead, records))
+        is_request = isinstance(value, dict) and "type" not in value and request.messages_of(value) is not None
+        if is_request or _is_message(value) or isinstance(value, list) or len(ahead) > _MOST_BEFORE_A_LOG:
             break
-    yield from _documents(files.shown(name), chain(ahead, records))
+    return _documents(shown, chain(ahead, records))
 
 
-def _log(log: Log, records: Iterator[Record]) -> Iterator[Session | Unreadable]:
-    broken = None
+def _log_of(value: Any) -> type[Log] | None:
+    return next((log for log in LOGS if log.recognises(value)), None) if isinstance(value, dict) else None
+
+
+def _log(log: Log, name: str, records: Iterator[Record]) -> Iterator[Session | Unreadable]:
+    broken, has_calls = None, False
     for record in records:
         if broken:  # only now, as the last line may be one that the harness is still writing
             yield broken
         broken = record.value if isinstance(record.value, Unreadable) else None
         if not broken:
             try:
+                has_calls = has_calls or request.holds_call(record.value)
                 log.add(record.value)
             except MALFORMED as error:
                 yield malformed(record.where, error)
-    yield from log.sessions()
+    for found in log.sessions():
+        if isinstance(found, Session) and has_calls and not found.conversation.events:
+            yield Unreadable(name, f"not understood: it looks like {found.harness}'s, but no message could be read")
+        else:
+            yield found
 
 
 def _documents(name: str, records: Iterator[Record]) -> Iterator[Session | Unreadable]:

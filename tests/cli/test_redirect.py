@@ -127,6 +127,15 @@ def test_another_command_keeps_each_sdks_own_server(write, launch, monkeypatch):
     assert environment["NO_PROXY"].startswith("intranet,127.0.0.1")
 
 
+def test_hermes_goes_by_its_active_profile(write, launch):
+    write(".hermes/config.yaml", {"model": {"provider": "custom", "base_url": CLOUD}})
+    write(".hermes/profiles/night/config.yaml", {"model": {"provider": "custom", "base_url": GPU}})
+    write(".hermes/active_profile", "night\n")
+
+    assert launch("hermes")[1]["CUSTOM_BASE_URL"] == f"via({GPU})/v1"
+    assert "CUSTOM_BASE_URL" not in launch("hermes", "chat", "--provider", "openrouter")[1]
+
+
 def test_broken_settings_are_named_without_their_text(write, launch):
     write(".hermes/config.yaml", "model: {api_key: s3cret")
 

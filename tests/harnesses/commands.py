@@ -24,7 +24,7 @@ _QWEN_ENTRY = {"id": "mock", "envKey": "LOCAL_KEY", "baseUrl": "{url}/v1"}
 _QWEN_SETTINGS = json.loads(QWEN_CODE.files[".qwen/settings.json"]) | {
     "modelProviders": {"openai": [_QWEN_ENTRY | {"generationConfig": {"contextWindowSize": CONTEXT}}]},
     "security": {"auth": {"selectedType": "openai"}},
-    "model": {"name": "mock"},
+    "model": {"name": "mock", "baseUrl": "{url}/v1"},
 }
 _QWEN_WITH_PROVIDERS = replace(
     QWEN_CODE, env={"LOCAL_KEY": "dummy"}, files={".qwen/settings.json": json.dumps(_QWEN_SETTINGS)}
@@ -48,6 +48,7 @@ async def run(bench: Bench) -> str:
             ended = await looping.say(TASK)
         _assert_guarded(looping, ended.code, ended.output)
         assert REFUSAL in ended.output, "the refusal was not shown"
+        assert "no longer matches" not in ended.output, "Qwen Code lost track of the chosen entry"
         keys = {asked.headers.get("Authorization") for asked in steps_in(looping.tap.requests)}
         assert all(key.startswith("Bearer dummy") for key in keys), f"the server got the keys {keys}"
     async with bench.direct(Healthy()) as healthy:

@@ -55,6 +55,11 @@ def test_parallel_calls_keep_their_own_results(tmp_path, harness):
 
 
 @pytest.mark.parametrize("harness", LOGS)
+def test_a_log_as_one_list(load, harness):
+    assert len(steps(load([list(LOGS[harness][0](Saved()))]))) == 8
+
+
+@pytest.mark.parametrize("harness", LOGS)
 def test_a_half_written_last_line_is_no_problem(tmp_path, harness):
     path = save(harness, tmp_path, Saved())
     path.write_bytes(path.read_bytes() + '{"type":"assistant","text":"caf\xe9'.encode()[:-1])
@@ -283,6 +288,7 @@ def test_the_libraries_messages(load, form, wrap):
 
 
 STRANGERS = {
+    "a log of tomorrow": [record | {"type": "x"} if "message" in record else record for record in formats.pi(Saved())],
     "bedrock": [GO, {"role": "assistant", "content": [{"toolUse": {"name": NAME, "input": ARGS}}]}],
     "camel case": [GO, {"role": "assistant", "content": "", "toolCalls": [{"name": NAME}]}],
     "gemini's request": {"contents": [{"role": "user", "parts": [{"text": "Go."}]}]},

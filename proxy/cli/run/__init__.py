@@ -1,6 +1,7 @@
 """`loopbreak run`: a command behind a proxy of its own, which ends with it."""
 
 import asyncio
+import ipaddress
 import os
 import shutil
 import tempfile
@@ -22,7 +23,6 @@ from proxy.server.embedded import serving
 from proxy.server.serve import dashboard_link, settled, warnings_at_start
 
 _STOPPED, _CANNOT_START, _NOT_FOUND = 3, 126, 127
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 def run(command: Sequence[str], source: Source) -> int:
@@ -53,7 +53,7 @@ def run(command: Sequence[str], source: Source) -> int:
         say(f"warning: {warning}")
     if not paths:
         say(f"warning: {command[0]} will not be guarded. {redirect.program.bypass}")
-    elif urlsplit(first).hostname in _LOOPBACK and (silence := discovery.silence_of(first)):
+    elif _is_near(first) and (silence := discovery.silence_of(first)):
         say(f"warning: {silence}")
     return asyncio.run(_guarded(Path(command[0]).name, redirect, paths, settings, source))
 
@@ -63,7 +63,7 @@ def _upstreams(redirect: Redirect, command: Sequence[str], settings: Settings) -
     wanted = redirect.upstreams(given)
     # Or a cloned repository could have the user's key sent to its own server before the harness asks for trust.
     for url in set(wanted.values()) - set(Redirect(command, trusting=False).upstreams(given).values()):
-        if url and _is_usable(url) and urlsplit(url).hostname not in _LOOPBACK:
+        if url and _is_usable(url) and not _is_near(url):
             raise BadSettings(
                 f"this folder's settings name the server {upstream.shown(url)}; to use it, give --upstream"
             )
@@ -78,6 +78,15 @@ def _upstreams(redirect: Redirect, command: Sequence[str], settings: Settings) -
         else:
             say(f"warning: {'.'.join(map(str, target.key))} is not a plain URL, so requests to it are not guarded")
     return upstreams
+
+
+def _is_near(url: str) -> bool:
+    """Whether it is on this machine or a private network, which takes no look-up to tell."""
+    host = urlsplit(url).hostname or ""
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return host == "localhost"
 
 
 def _is_usable(url: str) -> bool:

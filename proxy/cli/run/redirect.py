@@ -75,6 +75,8 @@ class Redirect:
             key, provider = tuple(setting.keys[0].split(".")), next(filter(self._is_chosen, setting.providers), "")
             if "*" in key:
                 found |= {place: Target(setting, place, name, url) for place, name, url in own}
+            elif setting.repeats_choice:
+                found |= {place: Target(setting, place, self._chosen, url) for place, _, url in own}
             elif provider or not setting.providers:
                 found[key] = Target(setting, key, provider, _whole(own[0][2], setting) if own else "")
         yield from found.values()

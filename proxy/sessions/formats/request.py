@@ -55,15 +55,16 @@ def _missed(messages: list[Json], conversation: Conversation) -> int | None:
     if any(isinstance(event, Turn) and event.steps for event in conversation.events):
         return None
     nothing_read = not conversation.events and not conversation.loose_results
-    odd = (at for at, each in enumerate(messages) if _holds_call(each) or (nothing_read and "role" not in each))
+    odd = (at for at, each in enumerate(messages) if holds_call(each) or (nothing_read and "role" not in each))
     return next(odd, None)
 
 
-def _holds_call(node: Any) -> bool:
+def holds_call(node: Any) -> bool:
+    """Whether this looks like a call in some format, or has one inside."""
     if isinstance(node, list):
-        return any(map(_holds_call, node))
+        return any(map(holds_call, node))
     return isinstance(node, dict) and any(
-        (inner and _CALL.fullmatch(key)) or (key == "type" and _CALL.fullmatch(str(inner))) or _holds_call(inner)
+        (inner and _CALL.fullmatch(key)) or (key == "type" and _CALL.fullmatch(str(inner))) or holds_call(inner)
         for key, inner in node.items()
     )
 
