@@ -26,7 +26,7 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--upstream", metavar="URL", help="a chat completions server; API_KEY is its key (default: start llama-server)")
     add("--model", default=servers.MODEL)
-    add("--samples", type=int, default=2, help="for each task and arm (default: 2)")
+    add("--samples", type=int, default=1, help="for each task and arm (default: 1)")
     add("--steps", type=int, default=3, help="the most replies that the agent takes (default: 3)")
     add("--max-tokens", type=int, default=80, help="raise it for a model that reasons (default: 80)")
     add("--parallel", type=int, default=1, help="projects at a time (default: 1)")
@@ -72,7 +72,7 @@ def _measure(args: argparse.Namespace) -> Iterator[Json]:
 
             def in_turn(tasks: list[Task]) -> list[Json]:
                 # A project's runs begin alike, so one after another they share the server's prompt cache.
-                plan = product(tasks, args.arms, range(args.samples))
+                plan = product(tasks, args.arms, range(1, args.samples + 1))
                 return [_run(args, model, urls.get(arm, direct), task, arm, sample) for task, arm, sample in plan]
 
             chosen = groupby((task for task in TASKS if task.name in args.tasks), lambda task: task.project)
