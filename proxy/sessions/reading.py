@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from proxy.conversation import Turn
 from proxy.sessions import files, sqlite
 from proxy.sessions.files import Record
 from proxy.sessions.formats import DATABASES, DOCUMENTS, LOGS, Database, Log, request
@@ -93,8 +94,8 @@ def _log(log: Log, name: str, records: Iterator[Record]) -> Iterator[Session | U
             except MALFORMED as error:
                 yield malformed(record.where, error)
     for found in log.sessions():
-        if isinstance(found, Session) and has_calls and not found.conversation.events:
-            yield Unreadable(name, f"not understood: it looks like {found.harness}'s, but no message could be read")
+        if isinstance(found, Session) and has_calls and not any(isinstance(e, Turn) for e in found.conversation.events):
+            yield Unreadable(name, f"not understood: it looks like {found.harness}'s, but no reply could be read")
         else:
             yield found
 
