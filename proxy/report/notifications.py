@@ -33,7 +33,8 @@ _OUTCOMES = {
     "observed": ("observed", "The agent was not stopped, because the mode is observe."),
     "flagged": ("flagged", "The judge flagged the conversation."),
 }
-_MENTION = re.compile(r"@(?=everyone|here|channel|all\b|room)")
+# Chat services act on mentions and links even in plain text. A space of no width after the sign breaks them.
+_MENTION = re.compile(r"@(?=everyone|here|channel|all\b|room)|<(?=[!@#]|\w+:)")
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,8 @@ def _message(counts: Counter[str], listed: list[str]) -> Message:
 
 def _paragraph(incident: Incident, outcome: str, admin_token: str | None) -> str:
     def text(untrusted: str, limit: int) -> str:
-        # A chat service acts on mentions even in plain text.
         untrusted = untrusted.replace(admin_token, "[masked]") if admin_token else untrusted
-        return _MENTION.sub("@\u200b", quoted(untrusted, limit))
+        return _MENTION.sub("\\g<0>\u200b", quoted(untrusted, limit))
 
     calls = incident["refused"][:1] or incident["calls"][-1:]
     agent = (incident["harness"], incident["model"], incident["session"] or incident["conversation"])

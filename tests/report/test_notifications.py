@@ -31,7 +31,14 @@ async def test_a_message_says_what_happened_and_holds_no_secret(start, receiver,
 
     [sent], [incident] = receiver.bodies, rig.incidents
     assert sent["title"] == "loopbreak: a loop was stopped"
-    for part in ("bash", "deploy", incident["reason"], "The agent was stopped", incident["conversation"]):
+    for part in (
+        "Ship release 7.",
+        "bash",
+        "deploy",
+        incident["reason"],
+        "The agent was stopped",
+        incident["conversation"],
+    ):
         assert part in sent["message"]
     for part in ("swordfish", "the-admins-own", "<!channel>", "@everyone"):
         assert part not in sent["message"]

@@ -2,6 +2,7 @@
 
 from proxy.cli.demo.model import Model
 from proxy.config.settings import Settings
+from proxy.report import webhook
 from proxy.report.webhook import MOST_QUEUED
 from proxy.server.embedded import serving
 from tests.report.receiver import Receiver
@@ -32,7 +33,8 @@ async def test_a_refusal_is_final_and_is_logged_without_the_url(start, caplog):
     assert (len(receiver.posts), "HTTP 404" in caplog.text, "hush" in caplog.text) == (1, True, False)
 
 
-async def test_a_hung_receiver_holds_no_reply_up_and_costs_the_oldest_incidents(start, http):
+async def test_a_hung_receiver_holds_no_reply_up_and_costs_the_oldest_incidents(start, http, monkeypatch):
+    monkeypatch.setattr(webhook, "_TRY_SECONDS", 120)  # a busy machine must not bring on a second try
     receiver = Receiver()
     receiver.ready.clear()
     async with receiver.serving() as url:
@@ -44,7 +46,7 @@ async def test_a_hung_receiver_holds_no_reply_up_and_costs_the_oldest_incidents(
             body = {"model": "mock", "messages": agent.history[:-1]}
             await http.post(f"{rig.url}/v1/chat/completions", json=body, headers={"x-session-id": str(number)})
         receiver.ready.set()
-        await until(lambda: rig.count("webhooks", outcome="delivered") == MOST_QUEUED + 1)
+        await until(lambda: rig.count("webhooks", outcome="delivered") == MOST_QUEUED + 1, 60)
 
     assert rig.count("webhooks", outcome="dropped") == 2
     assert receiver.bodies == rig.incidents[:1] + rig.incidents[3:]
