@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -26,11 +26,11 @@ class UnreadableSettings(Exception):
 
 def expanded(paths: Iterable[str], program: Program, environment: Mapping[str, Any]) -> str | None:
     """The first of the paths whose variables are all set."""
-    values = {name: value for name, value in environment.items() if value}
+    values = {"HOME": os.path.expanduser("~")} | {name: value for name, value in environment.items() if value}
     for path in paths:
         root = {"ROOT": expanded(program.roots, program, values)} if "$ROOT" in path else {}
         try:
-            return os.path.expanduser(Template(path).substitute(values | root))
+            return os.path.expanduser(Template(path.replace("~", "$HOME")).substitute(values | root))
         except KeyError:
             continue
     return None
@@ -74,7 +74,11 @@ def flag_values(flag: Flag, arguments: Sequence[str]) -> Iterator[tuple[range, s
 
 def _flag(flag: Flag, value: str) -> Json:
     if flag.form == "settings":
-        return _parsed(flag.names[0], json5.loads, value) if value.lstrip().startswith("{") else _file(Path(value))
+        return (
+            _parsed(flag.names[0], json5.loads, value)
+            if value.lstrip().startswith("{")
+            else _file(Path(value).absolute())
+        )
     key = flag.key
     if flag.form == "assignment":
         name, _, value = value.partition("=")
@@ -90,6 +94,7 @@ def _nested(key: str, value: Any) -> Json:
     return dict(reduce(lambda inner, name: {name: inner}, reversed(key.split(".")), value))
 
 
+@cache  # a pipe can be read only once, and JSON5 is slow to parse
 def _file(path: Path, key: str = "") -> Json:
     try:
         text = path.read_text("utf-8-sig", "replace")

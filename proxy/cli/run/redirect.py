@@ -112,7 +112,7 @@ class Redirect:
     def _override(self, urls: Mapping[Key, str]) -> Json:
         base = self.program.override.base
         own = list(program_settings.read(base, self.program, self._arguments, os.environ)) if base else []
-        override = own[-1] if own else {}
+        override = copy.deepcopy(own[-1]) if own else {}
         for key in urls:
             if any(isinstance(step, int) for step in key):  # a list replaces the user's, so it must be whole
                 override[str(key[0])] = copy.deepcopy(self._settings[str(key[0])])

@@ -51,10 +51,12 @@ class Summary(logging.Handler):
         for sample in (sample for family in registry.collect() for sample in family.samples):
             if sample.name == "loopbreak_requests_total":
                 self._requests[sample.labels["api"] != "other"] += int(sample.value)
+        self.standing = len(self._stopped)  # unless it says otherwise, as a stop must never look like success
         async with aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {self._settings.admin_token}"}) as api:
             for conversation in self._stopped:
-                async with api.get(f"/_loopbreak/api/conversations/{conversation}") as answer:
-                    self.standing += not answer.ok or (await answer.json())["state"] == "open"
+                with contextlib.suppress(aiohttp.ClientError):
+                    async with api.get(f"/_loopbreak/api/conversations/{conversation}") as answer:
+                        self.standing -= answer.ok and (await answer.json())["state"] != "open"
 
     def lines(self, name: str, bypass: str) -> Iterator[str]:
         yield from self._logged
