@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import os
 import subprocess
 from collections.abc import AsyncIterator
 
 from tests.harnesses.offline import ENCLOSED
 from tests.harnesses.rig import PATIENCE, Run, until
 
-QUIET = 8  # seconds without a request, after which the harness counts as waiting for the person
+QUIET = 8  # seconds without a request, after which the harness counts as waiting for the person, on an idle machine
 
 
 class Terminal:
@@ -35,7 +36,8 @@ class Terminal:
         before = len(self.run.tap.requests)
         await self.type(line)
         await until(lambda: len(self.run.tap.requests) > before, f"a request after {line!r}")
-        await asyncio.wait_for(self.run.tap.quiet(QUIET), PATIENCE)
+        slowness = max(1, os.getloadavg()[0] / (os.cpu_count() or 1) / 2)
+        await asyncio.wait_for(self.run.tap.quiet(QUIET * slowness), PATIENCE)
 
 
 @contextlib.asynccontextmanager
