@@ -1,20 +1,22 @@
 """`mode: recover`: what to ask the model in place of stopping. `Reply` asks, and sends back what came of it."""
 
 import secrets
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
-from proxy.breaker import healing, nudges
+from proxy.breaker import nudges
 from proxy.breaker.request import Request
 from proxy.config.policy import Fallback
-from proxy.conversation import Step, Turn
+from proxy.conversation import NOWHERE, WHOLE, Event, Prompt, Step, Turn
 from proxy.detect import caps, clip
 from proxy.detect.runaway import shorten
 from proxy.detect.verdict import Verdict
 from proxy.dialects import markup
-from proxy.dialects.protocol import Json
+from proxy.dialects.protocol import Edits, Json
 
 _MOST_CALLS = 8
+_MOST_CUT = 4  # a longer cycle holds too much work to sum up in a line for each call
 
 
 @dataclass(frozen=True)
@@ -41,29 +43,81 @@ Attempts = Generator[Attempt, Outcome, str]
 
 
 def attempts(request: Request, verdict: Verdict, refused: Turn) -> Attempts:
-    state, settings = request.breaker.state, request.breaker.policy.recover
+    settings = request.breaker.policy.recover
     points = list(dict.fromkeys([*request.recoveries, request.recovery_point]))
     body = request.healed(points)
     # Past a cap every call is refused, so there is nothing to try.
     worth_trying = verdict.rule not in caps.RULES and points.index(request.recovery_point) < settings.per_conversation
-    for attempt in range(settings.tries if worth_trying else 0):
-        # Shown the refused call as well, a weak model copies it. So a healed history that ends in our note goes bare.
-        if verdict.rule == "runaway":
-            body = follow_up(request, body, refused, nudges.RUNAWAY)
-        elif attempt or not healing.ends_in_note(state, healing.edits(state, points)):
-            body = follow_up(request, body, refused, nudges.nudge(verdict.reason))
-        outcome = yield Attempt(body)
+    tries = settings.tries if worth_trying else 0
+    fallback = _fallback(request) if worth_trying else None
+    events = request.dialect.read(body).events if tries and verdict.rule != "runaway" else []
+
+    for edits in _cuts(events)[: tries - 1]:
+        tries -= 1
+        # The model has not seen the loop's results here, so any answer in words would be made up.
+        outcome = yield Attempt(request.dialect.edit(body, edits), words=False)
+        if outcome.verdict or outcome.failed:
+            break  # it stands by the call, so the result may be what it needs
+
+    # Shown the refused call as well, a weak model copies it. So a history that ends in our note first goes as it is.
+    opening = body if events and _is_collapsed(events[-1]) else _nudged(request, body, refused, verdict)
+    answers = True
+    for attempt in range(tries):
+        body = _nudged(request, body, refused, verdict) if attempt else opening
+        # A weak model nearly always leaves a loop in words, and then the stronger one would never be asked.
+        outcome = yield Attempt(body, words=not fallback or verdict.rule == "runaway")
         if outcome.failed:
-            return ""
+            answers = False
+            break
+        if not outcome.verdict and fallback:
+            break
         verdict, refused = outcome.verdict or verdict, outcome.turn
-    if request.stops_with_error:
+
+    if fallback:
+        yield Attempt(opening | {"model": fallback.model}, fallback=fallback)
+    if request.stops_with_error or not answers:
         return ""
-    body = request.dialect.without_calls(follow_up(request, body, refused, nudges.SALVAGE))
+    body = request.dialect.without_calls(_follow_up(request, body, refused, nudges.SALVAGE))
     outcome = yield Attempt(body, calls=False, words=False)
     return "" if outcome.failed else shorten(markup.stripped(outcome.turn.text))
 
 
-def follow_up(request: Request, body: Json, refused: Turn, note: str) -> Json:
+def _fallback(request: Request) -> Fallback | None:
+    fallback = request.breaker.policy.recover.fallback
+    # Another server lacks a history that ours has stored.
+    stored = request.body.get("previous_response_id") or request.body.get("conversation")
+    return None if fallback and fallback.upstream and stored else fallback
+
+
+def _cuts(events: Sequence[Event]) -> list[Edits]:
+    """Ways to cut a healed history back to before its loop: with a line on each call that was cut, and without."""
+    turns = [event for event in takewhile(_is_collapsed, reversed(events)) if isinstance(event, Turn)][::-1]
+    steps = [step for turn in turns for step in turn.steps]
+    if not steps or len(steps) > _MOST_CUT or len(turns) == len(events):
+        return []
+    before = events[-len(turns) - 1]
+    if isinstance(before, Prompt):
+        end = (before.at, WHOLE)
+    else:  # after words of the model's own, a server would take the history for a reply to continue
+        end = max((step.result_at for step in before.steps), default=NOWHERE)
+    if end == NOWHERE:
+        return []
+    drop = {(at, WHOLE) for turn in turns for at in range(turn.at, turn.end)} | {step.result_at for step in steps}
+    return [Edits(drop, {end: nudges.cut(steps)}), Edits(drop)]
+
+
+def _is_collapsed(event: Event) -> bool:
+    """Whether this is a turn that healing has left to stand for a loop."""
+    steps = event.steps if isinstance(event, Turn) else []
+    return bool(steps) and all(nudges.COLLAPSED in (step.result or "") for step in steps)
+
+
+def _nudged(request: Request, body: Json, refused: Turn, verdict: Verdict) -> Json:
+    note = nudges.RUNAWAY if verdict.rule == "runaway" else nudges.nudge(verdict.reason)
+    return _follow_up(request, body, refused, note)
+
+
+def _follow_up(request: Request, body: Json, refused: Turn, note: str) -> Json:
     """The note is the refused call's result: a user or system message there breaks templates and their caches."""
     steps = [_with_id(step) for step in refused.steps[:_MOST_CALLS]]
     text, reasoning = clip(shorten(refused.text)), clip(shorten(refused.reasoning))

@@ -1,18 +1,25 @@
 """`mode: recover` asks the model again, and splices the answer into the same reply."""
 
+import json
+
 import pytest
 from aiohttp import web
 
 from proxy.breaker import nudges
 from proxy.cli.demo.wire import Reply
-from tests.support.agents import API_ERRORS
-from tests.support.rig import CAT, LS
+from tests.support.agents import API_ERRORS, PATHS
+from tests.support.rig import CAT, LS, Recording
+from tests.support.streams import request, stuck
 
-RECOVER = {"mode": "recover"}
+RECOVER = {"mode": "recover", "recover": {"tries": 3}}
 
 
 def nudged(asked):
     return bool(asked.steps) and "[loopbreak]" in asked.steps[-1].result
+
+
+def is_cut(asked):
+    return "[loopbreak] An earlier bash call gave" in asked.raw.decode()
 
 
 def is_last(asked):
@@ -21,7 +28,7 @@ def is_last(asked):
 
 async def test_the_second_answer_is_spliced_in(start, api, stream):
     rig = await start(
-        lambda asked: Reply("Elsewhere.", [LS]) if nudged(asked) else Reply("Again.", [CAT]), policy=RECOVER
+        lambda asked: Reply("Elsewhere.", [LS]) if is_cut(asked) else Reply("Again.", [CAT]), policy=RECOVER
     )
     agent = rig.agent(api, stream)
     await agent.work(limit=5)
@@ -31,7 +38,7 @@ async def test_the_second_answer_is_spliced_in(start, api, stream):
     assert answer.text.endswith("Elsewhere.")
     second = rig.model.asked[-1]
     assert second.body["tools"] == rig.model.asked[0].body["tools"]
-    assert len(second.steps) == 1
+    assert second.steps == []
     assert [incident["action"] for incident in rig.incidents] == ["recovered"]
 
     agent.give(["app.yaml"])
@@ -39,7 +46,7 @@ async def test_the_second_answer_is_spliced_in(start, api, stream):
     assert [step.result.split("\n")[0] for step in rig.model.asked[7].steps] == ["no such file", "app.yaml"]
 
 
-async def test_the_second_try_hands_back_the_refused_call(start, api):
+async def test_the_last_try_hands_back_the_refused_call(start, api):
     rig = await start(
         lambda asked: Reply(calls=[LS if len(asked.steps) == 2 and nudged(asked) else CAT]), policy=RECOVER
     )
@@ -59,7 +66,7 @@ async def test_when_tries_are_spent_the_findings_come_before_the_refusal(start, 
     assert (answer.refused, findings, answer.output_tokens) == (True, "No db.yaml.", 10)
     assert marker.startswith("[loopbreak]")
     assert "unverified" in marker
-    assert (len(agent.ran), len(rig.model.asked)) == (5, 9)
+    assert (len(agent.ran), len(rig.model.asked)) == (5, 10)
     assert [incident["action"] for incident in rig.incidents] == ["refused"]
 
 
@@ -111,7 +118,7 @@ async def test_programs_get_the_error_once_tries_are_spent(start, api, stream):
     with pytest.raises(API_ERRORS, match="loop_capped") as raised:
         await rig.agent(api, stream).work()
 
-    assert (raised.value.status_code, len(rig.model.asked)) == (400, 8)
+    assert (raised.value.status_code, len(rig.model.asked)) == (400, 9)
 
 
 async def test_an_answer_in_words_is_marked_and_is_no_refusal(start, api, stream):
@@ -121,3 +128,88 @@ async def test_an_answer_in_words_is_marked_and_is_no_refusal(start, api, stream
     words, mark = answer.text.split("\n\n")
     assert (words, answer.ending, answer.refused) == ("It worked.", "stop", False)
     assert "unverified" in mark
+
+
+async def test_words_are_not_accepted_from_a_model_that_has_not_seen_the_results(start, api, stream):
+    def script(asked):
+        return Reply(calls=[CAT]) if asked.steps else Reply("The port is 1.") if is_cut(asked) else Reply(calls=[LS])
+
+    rig = await start(script, policy=RECOVER)
+    answer = await stuck(rig, api, stream).ask()
+
+    assert (answer.calls, answer.text) == ([LS], "")
+
+
+async def test_the_last_ask_keeps_the_tools_and_its_markup_is_stripped(start, api, stream):
+    written = 'No db.yaml. <tool_call>{"name": "bash", "arguments": {"command": "rm -r ."}}</tool_call> Try app.yaml.'
+    rig = await start(lambda asked: Reply(written) if is_last(asked) else Reply(calls=[CAT]), policy=RECOVER)
+    answer = await stuck(rig, api, stream).ask()
+    first, *_, last = (asked.body for asked in rig.model.asked)
+
+    assert last["tools"] == first["tools"]
+    assert last.get("tool_choice") == {"messages": {"type": "none"}, "ollama": None}.get(api, "none")
+    assert answer.text.split("\n\n")[1:-1] == ["No db.yaml.", "Try app.yaml."]
+
+
+def strong_or_stuck(asked):
+    """The agent's own model gives up in words, as weak ones do, and gets on once it has a new result."""
+    if asked.body["model"] == "big":
+        return Reply(calls=[LS])
+    if asked.steps and asked.steps[-1].result == "app.yaml":
+        return Reply("It is in app.yaml.")
+    return Reply("I give up.") if nudged(asked) else Reply(calls=[CAT])
+
+
+def falling_back(**fallback):
+    return {"mode": "recover", "recover": {"fallback": {"model": "big"} | fallback}}
+
+
+async def test_a_stronger_model_takes_one_step_and_the_agents_own_goes_on(start, api, stream):
+    rig = await start(strong_or_stuck, policy=falling_back())
+    agent = stuck(rig, api, stream)
+    answer = await agent.work(lambda name, arguments: "app.yaml")
+
+    assert (agent.ran, answer.text) == ([LS], "It is in app.yaml.")
+    assert [asked.body["model"] for asked in rig.model.asked] == ["mock", "mock", "mock", "big", "mock"]
+    assert "I give up." not in json.dumps(agent.history, default=str)
+    assert [incident["action"] for incident in rig.incidents] == ["recovered"]
+
+
+@pytest.mark.parametrize("api_key", [None, "own"])
+@pytest.mark.parametrize("elsewhere", [False, True])
+async def test_a_clients_key_goes_to_its_own_upstream_alone(start, http, api, api_key, elsewhere):
+    queries = []
+
+    class Other(Recording):
+        async def say(self, request, asked, reply):
+            queries.append(request.query_string)
+            return await super().say(request, asked, reply)
+
+    other = Other(strong_or_stuck)
+    async with other.serving() as url:
+        rig = await start(strong_or_stuck, policy=falling_back(upstream=url if elsewhere else None, api_key=api_key))
+        headers = {"Authorization": "Bearer secret", "X-Api-Key": "secret", "Cookie": "a=secret", "X-Token": "secret"}
+        reply = await http.post(f"{rig.url}{PATHS[api]}?key=secret", json=request(api), headers=headers)
+    (asked,) = [asked for asked in (other if elsewhere else rig.model).asked if asked.body["model"] == "big"]
+
+    assert b"ls" in reply.content and b"[loopbreak]" not in reply.content
+    assert asked.headers.get("Authorization") == ("Bearer own" if api_key else None if elsewhere else "Bearer secret")
+    assert ("secret" in str(list(asked.headers.values())), queries) == ((False, [""]) if elsewhere else (True, []))
+    assert not any("Bearer own" in own.headers.values() for own in rig.model.asked if own is not asked)
+
+
+@pytest.mark.parametrize("fault", ["loops", "denies"])
+async def test_if_the_stronger_model_fails_the_findings_and_the_refusal_follow(start, api, stream, fault):
+    async def denied(request):
+        return web.json_response({"error": "bad key"}, status=401)
+
+    def script(asked):
+        if asked.body["model"] == "big" and fault == "denies":
+            return denied
+        return Reply("No db.yaml.") if is_last(asked) else Reply(calls=[CAT])
+
+    rig = await start(script, policy=falling_back())
+    answer = await stuck(rig, api, stream).ask()
+
+    assert (answer.refused, "No db.yaml." in answer.text) == (True, True)
+    assert [asked.body["model"] for asked in rig.model.asked[-2:]] == ["big", "mock"]
