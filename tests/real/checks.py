@@ -96,7 +96,7 @@ def healed_history(route: Route, stream: bool) -> str:
 
 
 def second_ask(route: Route, stream: bool, heal: bool = True) -> str:
-    """With healing, the second ask is the healed history. Without, it ends in the refused call and our note."""
+    """With healing, the second ask leaves the loop out. Without, it ends in the refused call and our note."""
     # A proxy of its own: one that remembers recovering this history would heal it before the first ask.
     with proxy(route.server, mode="recover", heal=heal) as recovering:
         once, spliced = route.direct(LOOP), route.api.ask(recovering, LOOP, stream)
@@ -104,9 +104,21 @@ def second_ask(route: Route, stream: bool, heal: bool = True) -> str:
     # Had the template rejected the second ask, a bare refusal would be all that is left.
     answered = spliced.calls or spliced.text.partition(STOPPED)[0].strip()
     require(answered, f"nothing came of asking again: {shown(spliced)}")
-    sizes = f"prompts of {once.prompt_tokens} + {spliced.prompt_tokens - once.prompt_tokens} tokens"
-    require(spliced.prompt_tokens > once.prompt_tokens, f"the usage does not add up: {sizes}")
+    sizes = f"prompt of {spliced.prompt_tokens} tokens, after one of {once.prompt_tokens}"
+    smallest_sum = once.prompt_tokens + (route.direct(TASK) if heal else once).prompt_tokens
+    require(0 < spliced.prompt_tokens < smallest_sum, f"the usage is not that of one ask: {sizes}")
     return f"{sizes}: {shown(spliced)}"
+
+
+def last_ask(route: Route, stream: bool) -> str:
+    """Past a cap it is the only further ask. llama-server answers `tool_choice: none` with the call as text."""
+    with proxy(route.server, mode="recover", heal=False, max_calls=len(LOOP) - len(TASK)) as recovering:
+        once, stopped = route.direct(LOOP), route.api.ask(recovering, LOOP, stream)
+    require(STOPPED in stopped.text and not stopped.calls, f"not refused: {shown(stopped)}")
+    require("<tool_call>" not in stopped.text, f"call markup came through: {stopped.text}")
+    sizes = f"prompt of {stopped.prompt_tokens} tokens, after one of {once.prompt_tokens}"
+    require(stopped.prompt_tokens > once.prompt_tokens, f"the ask was rejected, or lost its tools: {sizes}")
+    return f"{sizes}: {shown(stopped)}"
 
 
 def hang_up(route: Route, stream: bool) -> str:
@@ -145,5 +157,6 @@ CHECKS = [
     Check("healed history", healed_history),
     Check("second ask", second_ask),
     Check("nudged ask", partial(second_ask, heal=False)),
+    Check("last ask", last_ask),
     Check("hang-up", hang_up, only="chat"),
 ]
