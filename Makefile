@@ -4,7 +4,7 @@ RUNS = .venv/.runs
 READY = .venv/.ready
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo run test lint test-real test-harnesses test-vllm fuzz bench bench-scan pins
+.PHONY: demo run test lint test-real test-harnesses test-vllm test-valkey test-frameworks fuzz bench bench-scan pins
 
 $(RUNS): pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
@@ -37,6 +37,13 @@ test-vllm: $(READY)
 
 test-harnesses: $(READY)
 	$(BIN)/python -m tests.harnesses $(ARGS)
+
+test-frameworks: $(READY)
+	$(BIN)/python -m tests.frameworks .cache/frameworks $(ARGS)
+
+# Needs valkey-server on the PATH.
+test-valkey: $(READY)
+	TEST_REDIS_SERVER=valkey-server $(BIN)/python -m pytest -q tests/memory/replicas $(ARGS)
 
 fuzz: $(READY)
 	$(INSTALL) atheris

@@ -51,11 +51,6 @@ def edits(state: State, recoveries: Collection[str]) -> Edits:
     return found
 
 
-def ends_in_note(state: State, found: Edits) -> bool:
-    last = state.events[-1] if state.events else None
-    return isinstance(last, Turn) and any(step.result_at in found.notes for step in last.steps)
-
-
 def _shortened(turn: Turn) -> dict[int, Callable[[str], str]]:
     runs_away = shorten(turn.text) != turn.text or shorten(turn.reasoning) != turn.reasoning
     return dict.fromkeys(range(turn.at, turn.end), shorten) if runs_away else {}

@@ -43,7 +43,7 @@ class Route:
             url = other
         body = self.body if ask.body is None else ask.body
         request = self.services.upstream.request(url, self.client.method, target, headers, body)
-        return upstream.Answer(url, request, lambda event, began: self._report(url, event, began=began))
+        return upstream.Answer(url, request, lambda event, began: self._report(ask, url, event, began=began))
 
     def _key_headers(self, key: str) -> Headers:
         bearer = [(b"authorization", f"Bearer {key}".encode())]
@@ -63,9 +63,12 @@ class Route:
             headers = [(name, value) for name, value in headers if name not in _KEYED or value.split()[-1:] != ours]
         return headers
 
-    def _report(self, url: str, event: Event, *, began: bool) -> None:
+    def _report(self, ask: Ask, url: str, event: Event, *, began: bool) -> None:
         errors, reporter = self.services.metrics.upstream_errors, self.services.reporter
         if isinstance(event, HeadReceived):
+            if ask.fallback and event.status != 200:  # the client only gets the refusal, so nobody else would say
+                said = f"The model {ask.fallback.model} (recover.fallback) at {upstream.shown(url)} answers HTTP"
+                reporter.once(f"{said} {event.status}.", logging.WARNING)
             if event.status >= 500:
                 errors.labels("status").inc()
             elif event.status == 404 and self.inspected:
