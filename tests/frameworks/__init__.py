@@ -1,0 +1,1 @@
+"""Runs real agent frameworks behind the proxy, offline, against a scripted model. See docs/frameworks.md."""

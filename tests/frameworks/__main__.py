@@ -1,0 +1,97 @@
+"""python -m tests.frameworks FOLDER [PROGRAM...]: FOLDER has a virtual environment for each program, by its name."""
+
+import asyncio
+import json
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from proxy.cli.demo.wire import Reply
+from proxy.config.settings import Settings
+from proxy.server.embedded import serving
+from tests.harnesses import offline
+from tests.support.chains import word
+from tests.support.rig import Recording
+
+TEXT, ERROR = r"(?m)^ANSWER .*\[loopbreak\] Stopped", r"\A(?!.*\nANSWER).*loop_capped"
+# For each program and case: what its output must show, and the most times that the model may be asked.
+CASES = {
+    "smolagents": {"calls": (ERROR, 6), "code": (ERROR, 6)},
+    "langchain": {
+        "plain": (TEXT, 6),
+        "cleared": (TEXT, 6),
+        "typed": (ERROR, 6),
+        "supervisor-typed": (ERROR, 36),
+        "supervisor-words": (ERROR, 36),
+    },
+    "pydantic_ai": {"plain": (TEXT, 6), "typed": (ERROR, 6), "prompted": (ERROR, 6), "parent": (TEXT, 36)},
+    "openai_agents": {
+        "plain": (TEXT, 6),
+        "typed": (ERROR, 6),
+        "parent": (TEXT, 36),
+        "parent-typed": (TEXT, 36),
+        "nested": (TEXT, 14),
+        "removed": (TEXT, 14),
+    },
+    "crewai": {"plain": (TEXT, 6), "typed": (ERROR, 18)},
+    "browser_use": {"same": (r"ANSWER.*loop_capped", 14), "paging": (r"^(?!.*loop_capped).*ANSWER", 16)},
+}
+QUIET = {"OPENAI_AGENTS_DISABLE_TRACING": "1", "CREWAI_DISABLE_TELEMETRY": "true", "OTEL_SDK_DISABLED": "true"}
+QUIET |= {"ANONYMIZED_TELEMETRY": "false", "BROWSER_USE_VERSION_CHECK": "false", "HF_HUB_OFFLINE": "1"}
+
+
+def script(asked, number):
+    """Loops wherever it can, and makes up an answer where it cannot."""
+    tools = [tool.get("function", tool) for tool in asked.body.get("tools") or ()]
+    system = asked.conversation.system
+    for tool in tools:
+        if tool["name"] == "delegate":
+            return Reply(calls=[("delegate", {next(iter(tool["parameters"]["properties"])): f"Find {word(number)}."})])
+        if tool["name"] == "read" or tool["name"].startswith("transfer_to"):
+            return Reply(calls=[(tool["name"], {"path": "db.yaml"} if tool["name"] == "read" else {})])
+    if "<browser_state>" in system:
+        thoughts = {"evaluation_previous_goal": "No luck.", "memory": f"Tried {word(number)}.", "next_goal": "Look."}
+        return Reply(json.dumps(thoughts | {"action": [{"navigate": {"url": "http://127.0.0.1:8765/next"}}]}))
+    if "<code>" in system:
+        return Reply(f"Thought: {word(number)}.\n<code>\nprint(read(path='db.yaml'))\n")
+    if system == "Lead.":
+        return Reply('{"next": "worker"}' if "response_format" in asked.body else "worker")
+    return Reply('{"host": "made-up"}')
+
+
+async def passes(folder, program, case, expected, most):
+    model = Recording(lambda asked: script(asked, len(model.asked)))
+    async with model.serving() as upstream, serving(Settings(upstream=upstream, port=0, state_dir=None)) as (url, _):
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+            env = {"HOME": home, "PATH": "/usr/bin:/bin", "OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "dummy"}
+            command = [folder / program / "bin/python", Path(__file__).with_name("programs") / f"with_{program}.py", case]
+            pipes = {"stdin": asyncio.subprocess.DEVNULL, "stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.STDOUT}
+            process = await asyncio.create_subprocess_exec(*offline.ENCLOSED, *command, env=env | QUIET, cwd=home, **pipes)
+            output = (await process.communicate())[0].decode(errors="replace")
+    good = bool(re.search(expected, output, re.DOTALL)) and len(model.asked) <= most
+    ran, children = (len(re.findall(rf"^{mark}$", output, re.MULTILINE)) for mark in ("RAN", "CHILD"))
+    print("ok  " if good else "FAIL", program, case, f"asks={len(model.asked)} runs={ran} children={children}")
+    print("    ", " ".join(output[-600:].split())[-240:] if good else output[-2500:], flush=True)
+    if not good and model.asked:
+        print("     The last request:", json.dumps(model.asked[-1].body)[-2500:], flush=True)
+    return good
+
+
+async def main(folder, *chosen):
+    offline.raise_loopback()
+    results = [
+        await passes(Path(folder), program, case, *expected)
+        for program, cases in CASES.items()
+        for case, expected in cases.items()
+        if not chosen or {program, f"{program}:{case}"} & set(chosen)
+    ]
+    return not results or not all(results)
+
+
+if len(sys.argv) < 2:
+    sys.exit(__doc__)
+if sys.argv[1] != "--offline":
+    offline.restart_offline("-m", "tests.frameworks", "--offline", os.path.abspath(sys.argv[1]), *sys.argv[2:])
+sys.exit(asyncio.run(main(*sys.argv[2:])))

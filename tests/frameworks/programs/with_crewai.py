@@ -1,0 +1,22 @@
+import sys
+
+from crewai import LLM, Agent, Crew, Task
+from crewai.tools import tool
+from pydantic import BaseModel
+
+
+class Found(BaseModel):
+    host: str
+
+
+@tool
+def read(path: str) -> str:
+    """Read a file."""
+    print("RAN")
+    return "no such file"
+
+
+agent = Agent(role="Worker", goal="Work.", backstory="None.", llm=LLM("openai/mock"), tools=[read], max_iter=40)
+typed = {"output_pydantic": Found} if sys.argv[1] == "typed" else {}
+task = Task(description="Find the settings.", expected_output="The host.", agent=agent, **typed)
+print("ANSWER", Crew(agents=[agent], tasks=[task], cache=False).kickoff().raw)
