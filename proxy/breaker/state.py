@@ -12,12 +12,12 @@ Nothing lives here that the events and the policy do not decide, but for the tal
 from dataclasses import dataclass, replace
 
 from proxy import detect
-from proxy.breaker import budgets, children, repeats
+from proxy.breaker import budgets, children, repeats, speakers
 from proxy.breaker.speakers import Speaker, Speakers
 from proxy.config.policy import Policy
 from proxy.conversation import Event, Prompt, Turn
 from proxy.conversation.notes import refusal_in
-from proxy.detect import caps, prompts
+from proxy.detect import caps
 from proxy.detect.verdict import Verdict
 
 # A message leads straight back to a refusal if no more turns than this lie between, and none brought anything new.
@@ -69,7 +69,7 @@ class State:
         self.spoke_at = 0  # a person's last turn
         self.fresh_starts = [0]
         self.commands: list[Prompt] = []
-        self._speakers = Speakers(policy)
+        self._speakers = Speakers()
         self._counted_from = self._age = 0
         self._after_error = False
         self._resumed: _Resumed | None = None
@@ -137,11 +137,14 @@ class State:
             self._speakers.refused_after_text()
 
     def _prompt(self, prompt: Prompt) -> None:
-        if command := prompts.command_of(prompt, self.policy):
-            self._command(command, prompt)
+        message = speakers.read(prompt, self.policy)
+        if message.command:
+            self._command(message.command, prompt)
             return
         after_calls, amid_calls = self._called
-        speaker = self._speakers.of(prompt, amid_calls=amid_calls, after_calls=after_calls, refused=bool(self.refusals))
+        speaker = self._speakers.of(
+            message, amid_calls=amid_calls, after_calls=after_calls, refused=bool(self.refusals)
+        )
         if self._after_error and speaker is Speaker.REMINDER:
             speaker = Speaker.INTERRUPTER
         self.retried |= speaker is Speaker.RETRY
@@ -155,7 +158,7 @@ class State:
                 self.person, self.rival = len(self.events), self._last_aside
             self._last_aside = len(self.events)
             if speaker is Speaker.INTERRUPTER:
-                self._interrupted()
+                self._interrupted(message)
 
     def _command(self, command: str, prompt: Prompt) -> None:
         if command == "allow":
@@ -203,7 +206,7 @@ class State:
         self._counted_from, self.person, self._resumed = len(self.events), None, None
         self.fresh_starts.append(len(self.events))
 
-    def _interrupted(self) -> None:
+    def _interrupted(self, message: speakers.Message) -> None:
         """It may be the harness's own reminder, so it renews the caps only where a person would have had cause."""
         # A stop as an error, or while a tool runs, leaves no refusal for a person's message to follow.
         self.tally.heard += 1
@@ -212,13 +215,13 @@ class State:
         if stalled or self._after_error or self.cap(0, self.tally.allowed):
             self._renew_caps()
         else:
-            self._speakers.was_routine()
+            self._speakers.was_routine(message)
 
     def _amid_a_stall(self) -> bool:
         """Every request reads each old message again, so the detector is asked only if the cheap signs are there."""
         # A stall that began before the previous message was that one's to end.
         since = self.events[max(self.rival + 1, len(self.events) - _SHORT_STALL) :]
-        if not _ends_in_repeats(since) or not repeats.likely(since, self.policy):
+        if not _ends_in_repeats(since, self.policy) or not repeats.likely(since, self.policy):
             return False
         start = self.start
         # The result of an interrupted call says so, and is new for that reason alone.
@@ -226,9 +229,10 @@ class State:
         return end is not None and self.rival < repeats.stretch(self.events, start, end, self.policy).start
 
 
-def _ends_in_repeats(events: list[Event]) -> bool:
+def _ends_in_repeats(events: list[Event], policy: Policy) -> bool:
     """Whether the steps before the last, which may have been interrupted, repeat calls or all got one result."""
     steps = [step for event in events if isinstance(event, Turn) for step in event.steps][:-1]
+    if len(steps) < min(policy.max_repeats - 1, 3):
+        return False
     calls = [step.call.arguments for step in steps]
-    latest = range(max(len(steps) - 3, 0), len(steps))
-    return all(calls.count(calls[at]) > 1 for at in latest) or len({steps[at].result for at in latest}) == 1
+    return all(calls.count(call) > 1 for call in calls[-3:]) or len({step.result for step in steps[-3:]}) == 1

@@ -62,6 +62,9 @@ RETRIES = (
 TOLD_CALLS = ("Calling tools:\n",)  # smolagents
 TOLD_CALL_ID = re.compile(r"^Call id: \S+\n", re.MULTILINE)
 
+# What a framework gives a parent in place of its sub-agent's error.
+BARE_ERRORS = ("An error occurred while running the tool.",)  # openai-agents
+
 # How the names of the tools begin by which one agent hands the conversation to another.
 HANDOFFS = ("transfer_to_", "handoff_to_")
 

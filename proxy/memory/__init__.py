@@ -4,11 +4,13 @@ A conversation is a chain of requests. Each leaves a link, which one later reque
 a second conversation.
 
     records                    what is kept, and who writes it
-    request, index, chain      what a request is known by, the keys that lead to links, and the search
+    request, index             what a request is known by, and the keys that lead to links
+    chain, likeness, recall    the search for the link that a request follows
     history, transcript        the events to judge by, with what the harness has edited or erased put back
     folded                     the same for a harness that sends a fresh message at each step
-    tracker                    one request's dealings with all of these
+    stopped                    which sub-agents were stopped, where their parent is not told
+    resumption, tracker        the breaker for one request, and the link that it leaves
     service                    what all requests share: the list of conversations, orders, replies in flight
     released                   reads what version 0.1.0 left in Redis
-    store, shared, database    bytes by key: in this process, in Redis, and on disk
+    store, shared, kept        bytes by key: in this process, in Redis, and, for orders, on disk
 """

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from proxy.breaker.breaker import Orders
 from proxy.conversation import Turn
-from proxy.memory import folded, index, records, released
+from proxy.memory import folded, index, likeness, records, released
 from proxy.memory.records import Judgement, Link, Overview
 from proxy.memory.request import KeyedRequest, random_id, signature
 from proxy.memory.store import Store
@@ -50,17 +50,12 @@ class Search:
 
     async def _by_history(self) -> Found | None:
         request, last = self._request, self._request.last
-        relation = Relation.REPLACES if request.previous_response else Relation.EXTENDS
+        relation, sure_keys, like_keys = Relation.EXTENDS, request.id_keys(last), []
         if request.previous_response:
-            sure_keys, like_keys = [request.key("answer", request.previous_response)], []
-        else:
-            sure_keys = request.id_keys(last)
-            like_keys = (
-                [request.key("reply", signature(last)), request.key("ask", request.shape.before)] if last else []
-            )
-        retry_keys = list(
-            map(request.retry_key, dict.fromkeys([request.shape.whole, *reversed(request.prefixes.values())]))
-        )
+            relation, sure_keys = Relation.REPLACES, [request.key("answer", request.previous_response)]
+        elif last:
+            like_keys = [request.key("reply", signature(last)), request.key("ask", request.shape.before)]
+        retry_keys = [request.retry_key(history) for history in reversed(request.prefixes.values())]
         lists = await index.listed(self._store, sure_keys + like_keys + retry_keys)
         sure = lists[sure_keys[0]] if sure_keys else []
         same_reply, same_request = [lists[key] for key in like_keys] or ([], [])
@@ -80,20 +75,17 @@ class Search:
 
     async def _follow(self, ids: list[str], relation: Relation, at: int | None = None) -> Found | None:
         """Take the first of these links whose place in its chain no other request has followed."""
-        while claimed := await self._claim({records.place_of(id): id for id in reversed(ids)}, ids):
-            found = await self._load(claimed, relation, at)
+        places: dict[str, str] = {}
+        for id in ids:
+            places.setdefault(records.place_of(id), id)
+        while place := await self._claim(list(places)):
+            found = await self._load(places.pop(place), relation, at)
             if found and not (found.overview and found.overview.link.number > found.link.number):
                 return found
-            ids = [id for id in ids if id != claimed]
         return None
 
-    async def _claim(self, by_name: dict[str, str], ids: list[str]) -> str | None:
-        if not ids or not self._claims:
-            return ids[0] if ids else None
-        name = await self._store.claim(
-            [name for name, _ in sorted(by_name.items(), key=lambda item: ids.index(item[1]))]
-        )
-        return by_name[name] if name else None
+    async def _claim(self, names: list[str]) -> str | None:
+        return await self._store.claim(names) if names and self._claims else next(iter(names), None)
 
     async def _load(self, id: str, relation: Relation, at: int | None = None) -> Found | None:
         ((overview, orders, judgement),) = await index.read(self._store, [records.conversation_of(id)])
@@ -110,7 +102,7 @@ class Search:
                 fresh = time.time() - (link.ended or time.time()) < RETRY_SECONDS
                 # A first prompt with another added is more likely another task that shares a preamble.
                 alike = link.number or request.last or link.shape.whole == request.shape.whole or not link.usable
-                if alike and (fresh or link.number or identified) and await self._claim({id: id}, [id]):
+                if alike and (fresh or link.number or identified) and await self._claim([id]):
                     return found
         return None
 
@@ -120,15 +112,9 @@ class Search:
             return None
         latest = found.overview and found.overview.link
         if latest and latest.parent == found.link.id:
-            same = (latest.shape.turns[:1], latest.shape.tail) == (
-                self._request.shape.turns[:1],
-                self._request.shape.tail,
-            )
-            if (
-                latest.shape.whole == self._request.shape.whole
-                or (same and relation is Relation.EXTENDS)
-                or not (latest.usable or not latest.outcome)
-            ):
+            ours, theirs = self._request.shape, latest.shape
+            same_end = relation is Relation.EXTENDS and (ours.turns[:1], ours.tail) == (theirs.turns[:1], theirs.tail)
+            if ours.whole == theirs.whole or same_end or (latest.outcome and not latest.usable):
                 found.link, found.relation = latest, Relation.RESENDS
                 return found
         return Found(found.link, relation, found.at, forks=True)
@@ -136,36 +122,8 @@ class Search:
     async def _edited(self, same_reply: list[str], same_request: list[str]) -> list[str]:
         """The links that fit though the harness has changed the history or the reply, the best first."""
         ids = list(dict.fromkeys(same_request[:_MOST_COMPARED] + same_reply[:_MOST_COMPARED]))
-        scores = {link.id: self._likeness(link) for link in await index.links(self._store, ids)}
+        scores = {link.id: likeness.score(self._request, link) for link in await index.links(self._store, ids)}
         return sorted((id for id, score in scores.items() if score > 0), key=lambda id: -scores[id])
-
-    def _likeness(self, link: Link) -> float:
-        request, shape, last = self._request, self._request.shape, self._request.last
-        if not last:
-            return 0
-        if link.shape.whole == shape.before:
-            if link.reply and link.reply.steps and last.steps:
-                # Other calls than we delivered: only a random id before them rules out another agent.
-                return any(random_id(turn) for _, turn in request.latest_turns(2)[1:])
-            quoted = folded.mentions(link.reply) if link.reply else []
-            return (
-                1
-                + sum(word in last.text for word in quoted)
-                + (link.reply is not None and link.reply.text.strip() in last.text)
-            )
-        if not last.steps and link.shape.before == shape.before:
-            return 0  # the same examples, and another question
-        pairs = list(zip(shape.turns[1:], link.shape.turns, strict=False))
-        if any(ours[0] != theirs[0] for ours, theirs in pairs[: None if request.summary_at is None else -1]):
-            return 0
-        same_task = shape.opening and shape.opening in (link.shape.opening, link.beginning.opening)
-        same_results = sum(ours == theirs for ours, theirs in pairs)
-        return (
-            2 * _MOST_MISSED * bool(same_task)
-            + same_results
-            + bool(request.caller.session and (pairs or not shape.opening))
-            + (not shape.opening and link.number > 0 and bool(last.steps))
-        )
 
     async def _by_earlier_turns(self, most: int) -> Found | None:
         """The requests since one of these turns went past us."""
@@ -178,37 +136,35 @@ class Search:
         return None
 
     async def _by_summary(self) -> Found | None:
-        request, shape = self._request, self._request.shape
+        request, names = self._request, self._request.beginning.names
         if request.summary_at is not None:
-            opening = "\n".join(event.text for event in request.events[: len(request.head) + 1])
-            lines, names = request.line_keys(opening, 24), request.beginning.names
+            text = "\n".join(event.text for event in request.events[: len(request.head) + 1])
         elif len(request.spoken) > 1:  # the last may be a summary in unknown words
-            lines, names = (
-                request.line_keys(request.spoken[-1].text, 24),
-                request.beginning.names[: bool(request.caller.session)],
-            )
+            text, names = request.spoken[-1].text, names[:1] if request.caller.session else []
         else:
             return None
+        lines = request.line_keys(text, 24)
         lists = await index.listed(self._store, lines + names)
-        if ids := list(dict.fromkeys(id for key in lines for id in lists[key])):
+        if ids := [id for key in lines for id in lists[key]]:
             if found := await self._follow(ids, Relation.REPLACES):
                 return self._with_kept_turns(found)
             if found := await self._load(ids[0], Relation.REPLACES):
                 return self._with_kept_turns(Found(found.link, found.relation, found.at, forks=True))
         # A name that two conversations have is no evidence.
         for overview, *_ in await index.read(self._store, [lists[name][0] for name in names if len(lists[name]) == 1]):
-            link = overview and overview.link
-            if (
-                not link
-                or link.beginning.head == shape.head
-                or not (request.summary_at is not None or link.beginning.lone_prompt)
-            ):
-                continue
-            # A loop can get the very same summary twice, but so can a new run once the last has ended.
-            again = not request.has_steps and (request.caller.session or link.outcome == "calls")
-            if (link.shape.head != shape.head or again) and (found := await self._follow([link.id], Relation.REPLACES)):
+            ids = [overview.link.id] if overview and self._compacts(overview.link) else []
+            if found := await self._follow(ids, Relation.REPLACES):
                 return self._with_kept_turns(found)
         return None
+
+    def _compacts(self, link: Link) -> bool:
+        """Whether the request, which shares only a name with the link, is likelier its compaction than a new run."""
+        request = self._request
+        if link.beginning.head == request.shape.head or (request.summary_at is None and not link.beginning.lone_prompt):
+            return False
+        # A loop can get the very same summary twice, but so can a new run once the last has ended.
+        again = not request.has_steps and bool(request.caller.session or link.outcome == "calls")
+        return link.shape.head != request.shape.head or again
 
     def _with_kept_turns(self, found: Found) -> Found:
         request, link = self._request, found.link
@@ -222,9 +178,7 @@ class Search:
         request = self._request
         if request.has_steps or request.previous_response:
             return None
-        lists = await index.listed(self._store, folded.keys(request))
-        links = await index.links(self._store, [id for ids in lists.values() for id in ids[:_MOST_COMPARED]])
-        folds = await folded.followed(self._store, request, links)
+        folds = await folded.followed(self._store, request)
         if found := await self._follow(list(folds), Relation.FOLDS):
             found.fold = folds[found.link.id]
         return found

@@ -63,7 +63,7 @@ def of(request: KeyedRequest, found: Found, remembered: list[Event]) -> History:
 
 def _resent_end(request: KeyedRequest, found: Found) -> int:
     """How many of the request's events the link's own request had."""
-    if is_unchanged(request, found) or not request.events:
+    if is_unchanged(request, found) or not found.link.shape.whole:  # the release kept no digest
         return min(found.link.shape.length, len(request.events))
     had = set(found.link.shape.tail)
     added = (at for at, mark in enumerate(request.shape.tail, request.last_at + 1) if mark not in had)

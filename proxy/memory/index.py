@@ -13,7 +13,12 @@ async def listed(store: Store, keys: list[str]) -> dict[str, list[str]]:
     """What each key leads to, the latest first."""
     values = await store.get(*keys, *(KEPT + key for key in keys)) if keys else []
     lists = zip(keys, values, values[len(keys) :], strict=False)
-    return {key: list(dict.fromkeys(((own or b"") + (kept or b"")).decode().split())) for key, own, kept in lists}
+    return {key: _words(own, kept) for key, own, kept in lists}
+
+
+def _words(own: bytes | None, kept: bytes | None) -> list[str]:
+    words = own.decode().split() if own else []
+    return list(dict.fromkeys(words + kept.decode().split())) if kept else words
 
 
 async def links(store: Store, ids: list[str]) -> list[Link]:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from proxy.conversation import Step
 from proxy.detect import prompts
-from proxy.memory import history, transcript
+from proxy.memory import history, stopped, transcript
 from proxy.memory.chain import Found, Relation, Search
 from proxy.memory.request import KeyedRequest
 from proxy.memory.store import Store
@@ -15,6 +16,7 @@ class Recalled:
     aside: bool  # whether the request is something else than the conversation's next step
     provisional: bool  # whether a shared store was away
     pages: list[tuple[str, bytes | None]] = field(default_factory=list)
+    stopped_children: list[Step] = field(default_factory=list)
 
 
 async def recall(store: Store, request: KeyedRequest, *, side_request: bool) -> Recalled:
@@ -29,4 +31,6 @@ async def recall(store: Store, request: KeyedRequest, *, side_request: bool) -> 
     recalled = Recalled(found, aside, not store.reachable)
     if found and not side_request and history.needs_transcript(request, found):
         recalled.pages = await transcript.fetch(store, found.link.pages[-history.WINDOW :])
+    if found:
+        recalled.stopped_children = await stopped.children(store, request, found.link.began)
     return recalled

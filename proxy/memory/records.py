@@ -2,12 +2,10 @@
 
 import secrets
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import Literal, TypeVar
 
-from pydantic import TypeAdapter
+import msgspec
 
 from proxy.breaker.breaker import Orders
 from proxy.breaker.state import Tally
@@ -245,13 +243,9 @@ def judgement_key(conversation: str) -> str:
     return f"docket:{conversation}"
 
 
-_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
-
-
 def dumps(record: object) -> bytes:
-    return _adapter(type(record)).dump_json(record)
+    return bytes(memoryview(msgspec.json.encode(record)))  # a copy, which keeps no spare room allocated
 
 
 def loads(kind: type[T], raw: bytes) -> T:
-    record: T = _adapter(kind).validate_json(raw)
-    return record
+    return msgspec.json.decode(raw, type=kind)

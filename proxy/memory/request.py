@@ -51,17 +51,17 @@ def random_id(turn: Turn) -> str:
     return id if len(id) >= 9 and not _COUNTED.search(id) else ""
 
 
-def _bytes(events: list[Event]) -> bytes:
+def _feed(hasher: xxh3_128, events: list[Event]) -> None:
     texts: list[str] = []
     for event in events:
         if isinstance(event, Prompt):
-            texts += event.parts
+            texts += ("\0", *event.parts)
         else:
-            texts.append(event.text)
+            texts += ("\1", event.text)
             for step in event.steps:
                 texts += (step.call.id, step.call.name, step.call.arguments, step.result or "")
-    texts.append("")
-    return "\0".join(texts).encode()
+    for text in texts:  # one by one, as joining them would copy the whole history twice
+        hasher.update(text.encode())
 
 
 def _short(*texts: str) -> str:
@@ -91,12 +91,13 @@ class KeyedRequest:
 
         # One pass gives the digest before the last turn, and after each of the last few events from that turn on.
         begin = max(self.last_at, 0)
-        hasher = xxh3_128(_bytes(events[:begin]))
+        hasher = xxh3_128()
+        _feed(hasher, events[:begin])
         before, self.prefixes = hasher.hexdigest(), {}
         if previous_response:
             hasher.update("\0".join([previous_response, *conversation.loose_results.values()]).encode())
-        for end in range(max(begin + 1, len(events) - _MOST_TAIL), len(events) + 1):
-            hasher.update(_bytes(events[begin:end]))
+        for end in range(max(min(begin + 1, len(events)), len(events) - _MOST_TAIL), len(events) + 1):
+            _feed(hasher, events[begin:end])
             self.prefixes[end], begin = hasher.hexdigest(), end
         self.shape = Shape(
             whole=hasher.hexdigest(),
@@ -104,7 +105,7 @@ class KeyedRequest:
             head=digest(*map(prompts.own_text, self.head)),
             opening=digest(prompts.own_text(self.spoken[0])) if self.spoken else "",
             length=len(events),
-            turns=[(_short(signature(t)), _short(*(step.result or "" for step in t.steps))) for _, t in latest],
+            turns=[(_short(signature(t)), _short(*((s.result or "")[-500:] for s in t.steps))) for _, t in latest],
             tail=[_short(event.text) for event in events[self.last_at + 1 :][:64]],
             system=_short(conversation.system),
             has_tools=has_tools,

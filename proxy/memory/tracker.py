@@ -1,25 +1,22 @@
-"""One request's dealings with memory: the breaker that it is judged by, and the link that it leaves."""
+"""Writes down one request: its link, by which the next is known, and its conversation's overview."""
 
 import contextlib
-import secrets
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from proxy.breaker import retries
-from proxy.breaker.breaker import Breaker, Orders
-from proxy.breaker.state import State
+from proxy.breaker.breaker import Orders
 from proxy.conversation import Event, Prompt, Turn
 from proxy.conversation.masking import excerpt, mask
 from proxy.conversation.notes import refusal_in
 from proxy.conversation.text import digest, one_line
 from proxy.detect import prompts
 from proxy.detect.verdict import Verdict
-from proxy.memory import folded, history, index, records, transcript
-from proxy.memory.chain import RETRY_SECONDS, Found, Relation
-from proxy.memory.history import History
+from proxy.memory import folded, index, records, resumption, stopped, transcript
+from proxy.memory.chain import Found, Relation
 from proxy.memory.recall import Recalled
-from proxy.memory.records import Flag, Judgement, Link, Overview, ReplyKind
+from proxy.memory.records import Flag, Judgement, Overview, ReplyKind
 from proxy.memory.request import KeyedRequest, random_id, signature
 from proxy.memory.service import Memory, Stop
 
@@ -38,68 +35,15 @@ class Tracker:
         self._memory, self._store, self._most_listed = memory, memory.store, most_listed
         self.request, self.aside = request, recalled.aside
         self._found = found = recalled.found
-        remembered = transcript.events(recalled.pages, history.WINDOW)
-        self._history = history.of(request, found, remembered) if found else History([], request.events, None)
-        self.link = link = self._next_link(found, recalled.provisional)
+        resumed = resumption.resume(request, recalled)
+        link = self.link = resumed.link
+        self.breaker, self._new = resumed.breaker, resumed.new
         self.overview = Overview(link, started=link.began)
         if found and found.overview:
             self.overview = replace(found.overview, link=link, recovered=False, failure="")
-        self.breaker = self._breaker(found)
         self._spent = (link.carried.tally.tokens, self.overview.all_tokens)  # before this request
         self._announced = False
         self._unshown: Sequence[Event] = self.breaker.state.events
-
-    def _next_link(self, found: Found | None, provisional: bool) -> Link:
-        request = self.request
-        link = Link(records.link_id(secrets.token_hex(6), 0), began=time.time(), provisional=provisional)
-        link.shape, link.intact = request.shape, self._history.intact
-        if not found:
-            link.beginning = request.beginning
-            return link
-        last, resends = found.link, found.relation is Relation.RESENDS
-        conversation = link.conversation if found.forks else last.conversation
-        link.id = records.link_id(conversation, last.number + (not resends))
-        link.parent, link.parent_keys = (last.parent, last.parent_keys) if resends else (last.id, last.sure_keys)
-        link.beginning, link.pages, link.mentions = last.beginning, last.pages, last.mentions
-        link.told = found.fold.told if found.fold else last.told if resends else []
-        link.carried = replace(
-            last.carried, recoveries=[*last.carried.recoveries], flag=None if found.forks else last.carried.flag
-        )
-        link.carried.resent = last.carried.resent + 1 if last.shape.whole == link.shape.whole else 0
-        if resends and not last.number and last.usable:  # one more sample of an opening request
-            link.carried.tally = replace(last.carried.tally, tokens=0, seconds=0)
-            last.began = link.began
-        return link
-
-    def _breaker(self, found: Found | None) -> Breaker:
-        request, carried = self.request, self.link.carried
-        state = State(request.policy, system=request.conversation.system)
-        for event in self._history.known:
-            state.feed(event)
-        if not found:
-            for event in self._history.new:
-                state.feed(event)
-            carried.tally = state.tally
-            return Breaker(state)
-        last, heard = found.link, carried.tally.heard
-        tally = replace(carried.tally, seconds=carried.tally.seconds + self.link.began - last.began)
-        unseen_stop = (
-            last.outcome == "stopped" and found.relation is Relation.RESENDS and history.is_unchanged(request, found)
-        )
-        state.resume(tally, after_error=unseen_stop)
-        for event in self._history.new:
-            state.feed(event)
-        carried.tally = state.tally
-        paused = self.link.began - (last.ended or last.began) > RETRY_SECONDS
-        if paused or state.tally.heard > heard or found.orders.given > last.began:
-            carried.futile = 0
-        stop = carried.flag if last.outcome == "stopped" and found.orders.given < last.began else None
-        retyped = stop and request.shape.typed and not last.shape.typed
-        self.link.shape.typed &= not retyped  # so that the next such request is refused too
-        barred = retries.storm(carried.futile, RETRY_SECONDS) or (
-            retries.typed(stop.rule, stop.reason) if stop and retyped else None
-        )
-        return Breaker(state, found.judgement.added_to(found.orders), barred)
 
     @contextlib.contextmanager
     def in_flight(self, stop: Stop) -> Iterator[None]:
@@ -143,9 +87,9 @@ class Tracker:
         )
         if found := self._found:
             self._move_on(found)
-        link.pages = transcript.add(self._store, link.pages, self._history.new)
+        link.pages = transcript.add(self._store, link.pages, self._new)
         link.keys = [request.retry_key(link.shape.whole)]  # should an order pin it as it is now
-        spoken = (event for event in reversed(self._history.new) if isinstance(event, Prompt))
+        spoken = (event for event in reversed(self._new) if isinstance(event, Prompt))
         if last := next((prompt for prompt in spoken if not prompts.is_hidden(prompt, request.policy)), None):
             link.carried.said = digest(prompts.own_text(last))
         overview.model, overview.api, overview.harness = caller.model, caller.api, caller.harness
@@ -156,11 +100,11 @@ class Tracker:
         )
         if not overview.task and request.spoken:
             overview.task = _task(prompts.own_text(request.spoken[0]))
-        stopped = breaker.barred is not None
-        overview.state = "open" if stopped else "closed" if breaker.active else "off"
+        barred = breaker.barred is not None
+        overview.state = "open" if barred else "closed" if breaker.active else "off"
         if overview.state == "closed" and breaker.state.person is not None and breaker.assessment.pattern:
             overview.state = "half-open"
-        if not stopped:
+        if not barred:
             overview.doubt = breaker.assessment.doubt if breaker.active else 0
             overview.pattern = sorted(breaker.assessment.pattern) if breaker.active else []
 
@@ -174,7 +118,7 @@ class Tracker:
             index.retire(store, last)
             if last.parent:
                 index.forget(store, last.parent, last.parent_keys)
-        if found.relation is Relation.FOLDS:
+        if last.mentions:
             store.delete(folded.text_key(last.id))
 
     def flag(self, verdict: Verdict, action: str) -> bool:
@@ -214,11 +158,7 @@ class Tracker:
             return self._aside_replied(reply)
         link.reply = transcript.shortened(reply)
         link.sure_keys = request.id_keys(reply) + ([request.key("answer", response)] if response else [])
-        words = reply.text.rpartition("</think>")[2].partition("<think>")[0].strip()
-        outcome: ReplyKind = (
-            "stopped" if refusal_in(reply) else "calls" if reply.steps else "answered" if words else "empty"
-        )
-        return self.ended(outcome, [request.key("reply", signature(reply))])
+        return self.ended(_kind(reply), [request.key("reply", signature(reply))])
 
     def ended(self, outcome: ReplyKind, keys: list[str] | None = None, failure: str = "") -> None:
         """Leave the link by which the next request is known."""
@@ -227,13 +167,15 @@ class Tracker:
             return
         self._describe()
         link.outcome, link.ended = outcome, time.time()
-        repeats_stop = outcome == "stopped" and link.number and not self._history.new
+        repeats_stop = outcome == "stopped" and link.number and not self._new
         link.carried.futile = 0 if link.usable else link.carried.futile + bool(outcome == "empty" or repeats_stop)
-        link.keys = [*(keys or ()), request.key("ask", link.shape.whole), *self._folded_keys()]
+        link.keys = [*(keys or ()), request.key("ask", link.shape.whole), *folded.leave(self._store, request, link)]
         if self._may_be_resent():
             link.keys.append(request.retry_key(link.shape.whole))
         overview.busy_until, overview.failure = 0, failure
-        overview.state = "open" if outcome == "stopped" else overview.state
+        if outcome == "stopped":
+            overview.state = "open"
+            stopped.note(self._store, request)
         if not self._found or self._found.forks:
             for name in link.beginning.names:
                 self._store.enlist(name, link.conversation)
@@ -264,24 +206,9 @@ class Tracker:
             return bool(link.number or last or not by_a_rule)
         if link.folded or folded.hands_over(link.reply):
             return False
-        slides = link.number and link.carried.resent >= _MOST_SAMPLES and last and last.steps and not random_id(last)
-        return bool(link.number or last) and not (
-            slides and last and link.reply and signature(link.reply) == signature(last)
-        )
-
-    def _folded_keys(self) -> list[str]:
-        """If the next request could have this one's reply folded into its text, keep this text to compare."""
-        request, link, found = self.request, self.link, self._found
-        hands_over = folded.hands_over(link.reply)
-        plain = request.has_steps or request.previous_response or (found and not link.folded and link.number)
-        if plain and not hands_over:
-            return []
-        if link.reply and link.usable:
-            link.mentions = folded.mentions(link.reply)
-        if not link.mentions:
-            return []
-        self._store.put(folded.text_key(link.id), folded.text_of(request).encode())
-        return [folded.keys(request)[hands_over]]
+        if link.number and link.carried.resent >= _MOST_SAMPLES and last and last.steps and not random_id(last):
+            return link.reply is None or signature(link.reply) != signature(last)
+        return bool(link.number or last)
 
     def _aside_replied(self, reply: Turn) -> None:
         """The reply may be a summary, which the request after a compaction will quote."""
@@ -295,6 +222,13 @@ class Tracker:
         self._store.put(records.link_key(copy.id), records.dumps(copy))
         for key in keys:
             self._store.enlist(key, copy.id)
+
+
+def _kind(reply: Turn) -> ReplyKind:
+    if reply.steps:
+        return "calls"
+    words = reply.text.rpartition("</think>")[2].partition("<think>")[0].strip()
+    return "stopped" if refusal_in(reply) else "answered" if words else "empty"
 
 
 def _task(text: str) -> str:

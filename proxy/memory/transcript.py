@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from proxy.conversation import Call, Event, Prompt, Step, Turn
 from proxy.detect import clip
@@ -12,11 +11,7 @@ from proxy.memory.store import Store
 _MOST_PAGES = 256
 _MOST_EVENTS = 400  # on one page
 _MOST_STEPS = 64  # of one turn
-
-
-@dataclass
-class _Page:
-    events: list[Event] = field(default_factory=list)
+_Page = list[Turn | list[str]]  # a prompt is its parts
 
 
 def shortened(turn: Turn) -> Turn:
@@ -34,9 +29,9 @@ def add(store: Store, pages: list[str], events: Sequence[Event]) -> list[str]:
     """Returns the pages of the longer transcript. A fork shares those that it began with."""
     if not events:
         return pages
-    short = [shortened(e) if isinstance(e, Turn) else Prompt([*map(clip, e.parts)]) for e in events[-_MOST_EVENTS:]]
+    short = [shortened(e) if isinstance(e, Turn) else [*map(clip, e.parts)] for e in events[-_MOST_EVENTS:]]
     page = secrets.token_hex(6)
-    store.put(_key(page), records.dumps(_Page(short)))
+    store.put(_key(page), records.dumps(short))
     pages = [*pages, page]
     for oldest in pages[:-_MOST_PAGES]:
         store.delete(_key(oldest))
@@ -54,7 +49,10 @@ def events(fetched: list[tuple[str, bytes | None]], most: int) -> list[Event]:
     for page, raw in reversed(fetched):
         if raw is None or len(found) >= most:
             break
-        found[:0] = released.events(raw) if released.is_page(page) else records.loads(_Page, raw).events
+        if released.is_page(page):
+            found[:0] = released.events(raw)
+        else:
+            found[:0] = [event if isinstance(event, Turn) else Prompt(event) for event in records.loads(_Page, raw)]
     return found[-most:]
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from proxy import detect
 from proxy.breaker.breaker import Breaker
 from proxy.breaker.state import State
 from proxy.config.policy import Policy
@@ -178,3 +179,22 @@ def test_allow_after_a_notice_in_one_message_or_after_a_talk():
 
 def test_an_empty_turn_left_by_an_interruption_ends_nothing():
     assert rule(guard(*loop(), Turn("", []), "Try again.", cat())) == "repeat"
+
+
+def test_a_supervisor_that_shares_its_workers_history_is_barred_after_five_stops():
+    back = Turn("", [Step(Call("transfer_back", "{}"), result="ok")])
+    for round in ([STOP, back], [STOP.text]):
+        assert guard(*round * 4).barred is None
+        assert guard(*round * 5).barred.verdict.rule == "children"
+        assert guard(*round * 5, DONE, "Try the other worker.").barred is None
+
+
+def test_old_notes_amid_work_do_not_run_the_detector_again(monkeypatch):
+    runs = []
+    assess = detect.assess
+    monkeypatch.setattr(detect, "assess", lambda *arguments: runs.append(1) or assess(*arguments))
+    notes = (f"Mind the {'abcdefghij'[n // 10]}{'abcdefghij'[n % 10]} thing." for n in range(100))
+    guard(*(event for turn in work(100) for event in (turn, cat(), next(notes))))
+    assert runs == []
+    guard(*loop(), "Try again.")
+    assert runs

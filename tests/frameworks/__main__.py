@@ -24,7 +24,7 @@ CASES = {
         "cleared": (TEXT, 6),
         "typed": (ERROR, 6),
         "supervisor-typed": (ERROR, 36),
-        "supervisor-words": (ERROR, 36),
+        "supervisor-words": (TEXT, 7),
     },
     "pydantic_ai": {"plain": (TEXT, 6), "typed": (ERROR, 6), "prompted": (ERROR, 6), "parent": (TEXT, 36)},
     "openai_agents": {
@@ -66,9 +66,19 @@ async def passes(folder, program, case, expected, most):
     async with model.serving() as upstream, serving(Settings(upstream=upstream, port=0, state_dir=None)) as (url, _):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
             env = {"HOME": home, "PATH": "/usr/bin:/bin", "OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "dummy"}
-            command = [folder / program / "bin/python", Path(__file__).with_name("programs") / f"with_{program}.py", case]
-            pipes = {"stdin": asyncio.subprocess.DEVNULL, "stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.STDOUT}
-            process = await asyncio.create_subprocess_exec(*offline.ENCLOSED, *command, env=env | QUIET, cwd=home, **pipes)
+            command = [
+                folder / program / "bin/python",
+                Path(__file__).with_name("programs") / f"with_{program}.py",
+                case,
+            ]
+            pipes = {
+                "stdin": asyncio.subprocess.DEVNULL,
+                "stdout": asyncio.subprocess.PIPE,
+                "stderr": asyncio.subprocess.STDOUT,
+            }
+            process = await asyncio.create_subprocess_exec(
+                *offline.ENCLOSED, *command, env=env | QUIET, cwd=home, **pipes
+            )
             output = (await process.communicate())[0].decode(errors="replace")
     good = bool(re.search(expected, output, re.DOTALL)) and len(model.asked) <= most
     ran, children = (len(re.findall(rf"^{mark}$", output, re.MULTILINE)) for mark in ("RAN", "CHILD"))

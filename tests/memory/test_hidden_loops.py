@@ -6,7 +6,7 @@ import json
 import pytest
 
 from proxy.cli.demo.wire import Reply
-from proxy.memory import tracker
+from proxy.memory import resumption
 from tests.support.agents import API_ERRORS
 from tests.support.chains import counting, files, reading, word
 from tests.support.rig import CAT, looping
@@ -46,7 +46,7 @@ async def test_a_pause_clears_a_storm(proxy, monkeypatch):
     rig.model.script = lambda asked: Reply()
     with pytest.raises(API_ERRORS):
         await resend(agent, 30)
-    monkeypatch.setattr(tracker, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(resumption, "RETRY_SECONDS", 0)
 
     assert (await agent.ask()).text == ""
 
@@ -252,3 +252,20 @@ async def test_a_parent_is_stopped_by_its_sixth_stopped_child_in_a_row(proxy, wo
         )
 
     assert (number, "Stopped (children)" in answer.text) == ((9, False) if works_every else (6, True))
+
+
+@pytest.mark.parametrize("children_run", [True, False])
+async def test_a_parent_that_is_told_only_of_an_error_is_stopped_if_its_children_were(proxy, children_run):
+    def script(asked):
+        delegates = asked.conversation.events[0].text == "Lead."
+        return Reply(calls=[("delegate", {"task": f"Find {word(len(asked.steps))}."}) if delegates else CAT])
+
+    rig = await proxy(script)
+    parent = rig.agent(stream=False, prompt="Lead.")
+    for _ in range(5):
+        ((_, arguments),) = (await parent.ask()).calls
+        if children_run:
+            await rig.agent(stream=False, prompt=arguments["task"]).work()
+        parent.give(["An error occurred while running the tool."])
+
+    assert ("Stopped (children)" in (await parent.ask()).text) == children_run

@@ -24,7 +24,9 @@ class Page(BaseHTTPRequestHandler):
 
 async def main():
     threading.Thread(target=ThreadingHTTPServer(("127.0.0.1", 8765), Page).serve_forever, daemon=True).start()
-    browser = Browser(executable_path=shutil.which("chromium"), headless=True, chromium_sandbox=False, enable_default_extensions=False)
+    browser = Browser(
+        executable_path=shutil.which("chromium"), headless=True, chromium_sandbox=False, enable_default_extensions=False
+    )
     agent = Agent("Find the settings.", ChatOpenAI("mock"), browser=browser, use_judge=False)
     history = await agent.run(max_steps=16)
     print("ANSWER", history.final_result(), *filter(None, history.errors()[-1:]))

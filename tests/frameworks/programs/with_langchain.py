@@ -28,7 +28,9 @@ def supervised(worker, routing):
     def supervisor(state):
         messages = [{"role": "system", "content": "Lead."}, *state["messages"]]
         if routing == "typed":
-            return Command(goto="worker" if model.with_structured_output(Route).invoke(messages).next == "worker" else END)
+            return Command(
+                goto="worker" if model.with_structured_output(Route).invoke(messages).next == "worker" else END
+            )
         return Command(goto="worker" if model.invoke(messages).content == "worker" else END)
 
     def work(state):
