@@ -1,73 +1,78 @@
 """Our own routes, under `/_loopbreak/`. Only the API shows anybody's text, so the rest needs no token."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import mimetypes
 from pathlib import Path
 
-import orjson
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from proxy import __version__
 from proxy.admin import access
-from proxy.breaker.events import Headers
-from proxy.server.client import Client, Receive, Scope, Send
-from proxy.server.services import Services
+from proxy.admin.backend import Backend
 
-Asgi = Callable[[Scope, Receive, Send], Awaitable[None]]
-_JSON = "application/json"
-# Not from `mimetypes`: on Windows it may call a script plain text, which a browser then refuses to run.
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+# Windows's registry may call a script plain text, which a browser then refuses to run.
+mimetypes.add_type("text/javascript", ".js")
 
 
 class Admin:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        self._api: Asgi | None = None
-        self._loading = asyncio.Lock()
-        self._files = {
-            "" if path.stem == "index" else path.name: (f"{_TYPES[path.suffix]}; charset=utf-8", path.read_bytes())
-            for path in Path(__file__).with_name("dashboard").iterdir()
-            if path.suffix in _TYPES
-        }
+    def __init__(self, backend: Backend) -> None:
+        async def metrics(request: Request) -> Response:
+            return Response(generate_latest(backend.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+        api = _Api(backend)
+        routes = [
+            Route("/_loopbreak", _to_dashboard),
+            Route("/_loopbreak/health", _health),
+            Route("/_loopbreak/metrics", metrics),
+            Route("/_loopbreak/api", api),
+            Route("/_loopbreak/api/{rest:path}", api),
+            Mount("/_loopbreak", StaticFiles(directory=Path(__file__).with_name("dashboard"), html=True)),
+        ]
+        self._app = Starlette(routes=routes, exception_handlers={HTTPException: _problem})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        send = access.secured(send)
-        client, name = Client(scope, receive, send), scope["path"].removeprefix("/_loopbreak/")
-        if name.partition("/")[0] == "api":
-            if access.is_signed(client, self._services.settings.admin_token):
-                await (self._api or await self._load_api())(scope, receive, send)
-            else:
-                detail = "Send the admin token as `Authorization: Bearer TOKEN`."
-                await _problem(client, 401, detail, [(b"www-authenticate", b"Bearer")])
-        elif client.method not in ("GET", "HEAD"):
-            await _problem(client, 405, "Method Not Allowed", [(b"allow", b"GET, HEAD")])
-        elif scope["path"] == "/_loopbreak":
-            # Relative, like every URL in the page, so that a reverse proxy may mount us anywhere.
-            await client.answer(307, [(b"location", b"_loopbreak/")], b"")
-        elif page := self._page(name):
-            await client.answer(200, [(b"content-type", page[0].encode())], page[1])
-        else:
-            await _problem(client, 404, "Not Found", [])
+        await self._app(scope, receive, access.secured(Headers(scope=scope), send))
 
-    def _page(self, name: str) -> tuple[str, bytes] | None:
-        if name == "health":
-            return _JSON, orjson.dumps({"status": "ok", "version": __version__})
-        if name == "metrics":
-            return CONTENT_TYPE_LATEST, generate_latest(self._services.metrics.registry)
-        return self._files.get(name)
 
-    async def _load_api(self) -> Asgi:
-        """On first use, and in a thread: FastAPI would add a third to the time that the proxy takes to start."""
+class _Api:
+    """Checks the token. FastAPI is loaded on first use, as it would add a third to the proxy's start and its memory."""
 
-        def load() -> Asgi:
-            from proxy.admin import api
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._app: ASGIApp | None = None
+        self._loading = asyncio.Lock()
 
-            return api.application(self._services)
-
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if not access.is_signed(Headers(scope=scope), self._backend.settings.admin_token):
+            detail = "Send the admin token as `Authorization: Bearer TOKEN`."
+            raise HTTPException(401, detail, {"www-authenticate": "Bearer"})
         async with self._loading:
-            self._api = self._api or await asyncio.to_thread(load)
-            return self._api
+            self._app = self._app or await asyncio.to_thread(self._load)
+        await self._app(scope, receive, send)
+
+    def _load(self) -> ASGIApp:
+        from proxy.admin import api
+
+        return api.application(self._backend)
 
 
-async def _problem(client: Client, status: int, detail: str, headers: Headers) -> None:
-    await client.answer(status, [(b"content-type", _JSON.encode()), *headers], orjson.dumps({"detail": detail}))
+async def _to_dashboard(request: Request) -> Response:
+    # Relative, like every URL in the page, so that a reverse proxy may mount us anywhere.
+    return RedirectResponse("_loopbreak/")
+
+
+async def _health(request: Request) -> Response:
+    return JSONResponse({"status": "ok", "version": __version__})
+
+
+async def _problem(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    return JSONResponse({"detail": error.detail}, error.status_code, error.headers)

@@ -1,139 +1,153 @@
-"""Finds conversations in the store, and says how each stands."""
+"""Finds conversations, in memory or in the archive, and sums each up."""
 
 import asyncio
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Sequence
 from datetime import UTC, datetime
 from typing import get_args
 
-from proxy.admin.schema import Finding, Status, Summary
-from proxy.config.policy import Policy
-from proxy.config.settings import Settings
-from proxy.memory.records import Remembered
-from proxy.memory.service import Memory
+import orjson
+from cachetools import LRUCache
 
-# Streams get their turn after each batch of cards.
+from proxy.admin import schema
+from proxy.admin.backend import Backend
+from proxy.config.settings import Settings
+from proxy.conversation import Call
+from proxy.conversation.text import one_line
+from proxy.memory import records
+from proxy.report import excerpts
+from proxy.report.archive import Found
+from proxy.report.archiver import masked
+from proxy.report.view import NEEDS_A_PERSON, ConversationView, Outcome, Status, policy_of
+
+# Streams get their turn after each batch.
 _BATCH = 50
-_LIVE_SECONDS = 15 * 60
-_SUSPECT = 0.5
-# A verdict that stopped nothing still marks its conversation for this many turns. The judge speaks less often.
-_FRESH_TURNS, _JUDGED_TURNS = 3, 20
 _RANKS = {status: rank for rank, status in enumerate(get_args(Status))}
 
 
-@dataclass
-class Entry:
-    """A card learns of an order only with the next request, so the two are read together."""
+class ConversationFinder:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._copied: LRUCache[str, object] = LRUCache(10_000)
 
-    remembered: Remembered
+    async def in_memory(self, most: int, wanted: Callable[[ConversationView], bool]) -> list[ConversationView]:
+        """Those with the latest requests first."""
+        found: list[ConversationView] = []
+        async for batch in self._batches():
+            found += filter(wanted, batch)
+            if len(found) >= most:
+                break
+        return found[:most]
 
-    def __post_init__(self) -> None:
-        self.card, self.orders = self.remembered.overview, self.remembered.orders
+    async def named(self, name: str, most: int) -> list[ConversationView]:
+        """By our id, or else by a harness's session id, which an agent and its sub-agents may share."""
+        if not name:
+            return []
+        if found := await self._backend.memory.read([name]):
+            return [ConversationView.of(found[0])]
+        if in_session := await self.in_memory(most, lambda view: view.overview.session == name):
+            return in_session
+        await self._backend.archiver.flush()
+        return [records.loads(ConversationView, raw) for raw in await self._backend.archive.named(name, most)]
 
-    def policy(self, settings: Settings) -> tuple[Policy, str | None]:
-        # A reload may have removed the profile.
-        return settings.policy_for(self.card.model, self.card.profile if self.card.profile in settings.profiles else "")
+    async def kept(
+        self, search: str, outcome: Outcome | None, since: float, limit: int
+    ) -> tuple[list[ConversationView], Found]:
+        """The first `limit` in the archive's order, and the counts of all that match."""
+        backend = self._backend
+        await self._copy_from_replicas()
+        await backend.archiver.flush()
+        found = await backend.archive.conversations(search, outcome, since, limit)
+        views = await asyncio.to_thread(lambda: [records.loads(ConversationView, raw) for raw in found.records])
+        if search or not backend.archiver.failing:
+            return views, found
+        # On a full disk the archive is behind, and the agent that fills the disk must still be seen and stopped.
+        live = await self.in_memory(limit, lambda view: outcome in (None, view.outcome))
+        views = list({view.overview.id: view for view in (*views, *live)}.values())
+        views.sort(key=lambda view: (view.outcome not in NEEDS_A_PERSON, view.outcome != "running"))
+        outcomes = Counter[str](view.outcome for view in views)
+        return views[:limit], Found([], outcomes, sum(outcomes[name] for name in NEEDS_A_PERSON), len(views))
 
-    @property
-    def ordered(self) -> bool:
-        return self.remembered.ordered is not None
+    async def _copy_from_replicas(self) -> None:
+        """Proxies on other machines share memory with us, and no archive."""
+        if self._backend.settings.memory == "local":
+            return
+        async for batch in self._batches():
+            versions = {
+                view.overview.id: (view.overview.updated, view.orders.given, view.judgement.age) for view in batch
+            }
+            changed = [view for view in batch if self._copied.get(view.overview.id) != versions[view.overview.id]]
+            if not changed:
+                return
+            for view in changed:
+                self._backend.archiver.note(view.overview)
+            self._copied.update(versions)
 
-    @property
-    def lifted(self) -> bool:
-        """Whether an allow has come since the latest request began, and covers what is flagged."""
-        return self.orders.resumed_at > self.card.age or (
-            self.orders.allowed_at > self.card.age and self.orders.allowed.issuperset(self.card.pattern)
-        )
+    async def _batches(self) -> AsyncIterator[list[ConversationView]]:
+        ids = await self._backend.memory.ids()
+        for at in range(0, len(ids), _BATCH):
+            yield [ConversationView.of(one) for one in await self._backend.memory.read(ids[at : at + _BATCH])]
+            await asyncio.sleep(0)
 
-    @property
-    def live(self) -> bool:
-        return self.card.busy or time.time() - self.card.updated < _LIVE_SECONDS
+    async def summaries(self, views: Sequence[ConversationView]) -> list[schema.Summary]:
+        await self._backend.archiver.flush()
+        archive, settings, ids = self._backend.archive, self._backend.settings, [view.overview.id for view in views]
+        distinctions, incidents = await archive.distinctions(ids), await archive.latest_incidents(ids)
+        dismissed = await archive.dismissed(ids)
 
-    @property
-    def state(self) -> str:
-        if self.ordered:
-            return "open"
-        return "closed" if self.lifted and self.card.state != "off" else self.card.state
+        def summary(view: ConversationView) -> schema.Summary:
+            id, one = view.overview.id, _summary(masked(view), settings, incidents.get(view.overview.id))
+            one.distinction = distinctions.get(id)
+            one.needs_person = one.outcome in NEEDS_A_PERSON and id not in dismissed
+            return one
 
-    @property
-    def status(self) -> Status:
-        card, flag = self.card, self.remembered.flag
-        if self.state == "open":
-            return "stopped"
-        if self.lifted:
-            return "allowed"
-        reply = card.reply
-        working = card.busy or (self.live and reply is not None and bool(reply.steps))
-        turns = _JUDGED_TURNS if flag and flag.action == "flagged" else _FRESH_TURNS
-        if (
-            flag
-            and flag.heard == card.heard
-            and flag.age >= max(card.age - turns + 1, self.orders.allowed_at, self.orders.resumed_at)
-        ):
-            return "suspect" if flag.action in ("recovered", "dropped") else "looping"
-        if not working:
-            return "idle"
-        return "suspect" if card.doubt >= _SUSPECT else "allowed" if self.orders.allowed else "working"
-
-    @property
-    def verdict(self) -> Finding | None:
-        card, flag, orders = self.card, self.remembered.flag, self.remembered.judgement.added_to(self.orders)
-        if self.ordered and not (
-            flag and (flag.rule, flag.heard, card.state) == (orders.stop_rule, card.heard, "open")
-        ):
-            return Finding(rule=orders.stop_rule, reason=orders.stop_reason, action="ordered", turn=card.age)
-        return Finding(rule=flag.rule, reason=flag.reason, action=flag.action, turn=flag.age) if flag else None
-
-    def rank(self) -> tuple[bool, int, float]:
-        """The suspicious first. Ties go by start, so that rows do not change places with every request."""
-        return (False, _RANKS[self.status], -self.card.started) if self.live else (True, 0, -self.card.updated)
-
-    def summary(self, settings: Settings) -> Summary:
-        card = self.card
-        return Summary(
-            id=card.id,
-            session=card.session or None,
-            parent_session=card.parent_session or None,
-            model=card.model,
-            harness=card.harness,
-            api=card.api,
-            profile=card.profile or None,
-            task=card.task,
-            started=datetime.fromtimestamp(card.started, UTC),
-            updated=datetime.fromtimestamp(card.updated, UTC),
-            mode=self.policy(settings)[0].mode,
-            state=self.state,
-            status=self.status,
-            live=self.live,
-            busy=card.busy,
-            steps=card.steps,
-            tokens=card.tokens,
-            doubt=card.doubt,
-            verdict=self.verdict,
-            strip=None,
-        )
+        return await asyncio.to_thread(lambda: [*map(summary, views)])
 
 
-async def read(store: Memory, ids: list[str]) -> list[Entry]:
-    """Leaves out those that the store has forgotten."""
-    return [Entry(found) for found in await store.read(ids)]
+def rank(view: ConversationView) -> tuple[bool, int, float]:
+    """The suspicious first. Ties go by start, so that the order does not change with every request."""
+    return (False, _RANKS[view.status], -view.overview.started) if view.live else (True, 0, -view.overview.updated)
 
 
-async def latest(store: Memory, most: int, wanted: Callable[[Entry], bool]) -> tuple[list[Entry], int]:
-    """Those with the latest requests first, and how many conversations there are in all."""
-    ids = await store.ids()
-    found: list[Entry] = []
-    for at in range(0, len(ids), _BATCH):
-        if len(found) >= most:
-            return found[:most], len(ids)
-        found += filter(wanted, await read(store, ids[at : at + _BATCH]))
-        await asyncio.sleep(0)
-    return found[:most], len(ids)
+def _summary(view: ConversationView, settings: Settings, line: str | None) -> schema.Summary:
+    overview, reply = view.overview, view.overview.reply
+    call = reply.steps[-1].call if reply and reply.steps else None
+    if line and not call and (overview.state == "open" or view.ordered):
+        incident = orjson.loads(line)
+        named = [*incident.get("refused", ())[:1], *incident.get("calls", ())[-1:]]
+        call = Call(named[0]["name"], named[0]["arguments"]) if named else None
+    return schema.Summary(
+        id=overview.id,
+        session=overview.session or None,
+        parent_session=overview.parent_session or None,
+        model=overview.model,
+        harness=overview.harness,
+        api=overview.api,
+        profile=overview.profile or None,
+        task=one_line(excerpts.shown(overview.task), 200),
+        started=datetime.fromtimestamp(overview.started, UTC),
+        updated=datetime.fromtimestamp(overview.updated, UTC),
+        mode=policy_of(overview, settings)[0].mode,
+        state=view.state,
+        status=view.status,
+        outcome=view.outcome,
+        failure=view.failure,
+        allowed=view.orders.allowed_at >= 0,
+        live=view.live,
+        busy=overview.busy,
+        steps=overview.steps,
+        tokens=overview.tokens,
+        all_tokens=overview.all_tokens,
+        doubt=overview.doubt,
+        verdict=_verdict(view),
+        last_call=call
+        and schema.ShownCall(name=call.name, arguments=excerpts.shown(excerpts.line(call.arguments, 300))),
+        last_words=one_line(excerpts.shown(reply.text), 200) if reply else "",
+    )
 
 
-async def named(store: Memory, name: str, most: int) -> list[Entry]:
-    """By our id, or else by a harness's session id, which an agent and its sub-agents may share."""
-    if found := await read(store, [name]):
-        return found
-    return (await latest(store, most, lambda entry: entry.card.session == name))[0] if name else []
+def _verdict(view: ConversationView) -> schema.Finding | None:
+    overview, flag, order = view.overview, view.flag, view.ordered
+    if order and not (flag and (flag.rule, flag.heard, overview.state) == (order.rule, overview.heard, "open")):
+        return schema.Finding(rule=order.rule, reason=order.reason, action="ordered", turn=overview.age)
+    return schema.Finding(rule=flag.rule, reason=flag.reason, action=flag.action, turn=flag.age) if flag else None

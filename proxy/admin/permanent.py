@@ -1,47 +1,65 @@
 """Writes the settings that would make an allow permanent."""
 
 import glob
+from collections.abc import Sequence
 from typing import Any
 
 import yaml
 
-from proxy.admin.conversations import Entry
+from proxy.admin.schema import Incident
+from proxy.breaker.state import OPERATOR
 from proxy.config.policy import Policy
 from proxy.config.settings import Settings
-from proxy.memory.records import Flag
+from proxy.report.view import ConversationView, policy_of
 
-_CAPS = {"call_cap": "max_calls", "step_cap": "max_steps", "lifetime_cap": "max_lifetime_calls"}
-_CAPS |= {"token_cap": "max_generated_tokens", "time_cap": "max_minutes"}
+_CAPS = {
+    "call_cap": "max_calls",
+    "step_cap": "max_steps",
+    "lifetime_cap": "max_lifetime_calls",
+    "token_cap": "max_generated_tokens",
+    "time_cap": "max_minutes",
+}
 
 
-def settings_for(entry: Entry, settings: Settings) -> str | None:
-    """None if no rule has flagged the conversation."""
-    card = entry.card
-    policy, matched = entry.policy(settings)
-    if not (flag := entry.remembered.flag) or not (found := _change(flag, policy)):
+def settings_for(view: ConversationView, incidents: Sequence[Incident], settings: Settings) -> str | None:
+    """None if no rule has flagged the conversation. `incidents` are its own, the latest first."""
+    overview, flag = view.overview, view.flag
+    policy, matched = policy_of(overview, settings)
+    # A stop by hand is nothing to exempt, and does not hide the verdict before it.
+    latest = next((one for one in incidents if one.rule != OPERATOR.rule), None)
+    if flag and flag.rule != OPERATOR.rule and not (latest and latest.rule == flag.rule):
+        found = _change(flag.rule, [glob.escape(tool) for tool in flag.tools if flag.pattern], policy)
+    elif latest:
+        tools = dict.fromkeys(glob.escape(call.name) for call in (*latest.calls, *latest.refused))
+        # The limit on frequency counts a tool's calls whatever their arguments.
+        whole_tools = latest.rule == "frequency" or "exemptions" not in latest.model_fields_set
+        found = _change(latest.rule, [*tools] if whole_tools else latest.exemptions, policy)
+    else:
+        found = None
+    if not found:
         return None
     change, effect = found
     # Only the first glob that matches counts, so a new one would never be read.
-    document: dict[str, Any] = {"models": {matched or glob.escape(card.model): change}}
-    if card.profile:
-        document = {"profiles": {card.profile: document}}
-    return f"# {effect}\n{yaml.safe_dump(document, allow_unicode=True)}"
+    document: dict[str, Any] = {"models": {matched or glob.escape(overview.model): change}}
+    if overview.profile:
+        document = {"profiles": {overview.profile: document}}
+    return f"# {effect}\n{yaml.safe_dump(document, allow_unicode=True, width=1000)}"
 
 
-def _change(flag: Flag, policy: Policy) -> tuple[dict[str, Any], str] | None:
-    if flag.rule in _CAPS:
-        return {_CAPS[flag.rule]: "off"}, "Lifts this cap."
-    if flag.rule in ("runaway", "copies"):
+def _change(rule: str, entries: list[str], policy: Policy) -> tuple[dict[str, Any], str] | None:
+    if rule in _CAPS:
+        return {_CAPS[rule]: "off"}, "Lifts this cap."
+    if rule in ("runaway", "copies"):
         return {"runaway": False}, "No reply is cut for repeating itself."
-    if flag.rule == "turns":
+    if rule == "turns":
         return {"detector": "plain"}, "Only exact repeats of a call are stopped."
-    if flag.rule == "judge":
+    if rule == "judge":
         return {"judge": "off"}, "The judge does not read this model's conversations."
-    if flag.rule == "wait":
+    if rule == "wait":
         return {"max_waits": 10 * policy.max_waits}, "Allows ten times as many waits."
-    if not flag.tools or not flag.pattern:  # an order, and no rule's verdict
+    if not entries:
         return None
-    # A list replaces the one under it, so it must name the tools that are exempt already.
-    tools = list(dict.fromkeys([*policy.exempt_tools, *map(glob.escape, flag.tools)]))
-    gentler = " To only give it more runs, raise max_repeats." if flag.rule == "repeat" else ""
-    return {"exempt_tools": tools}, f"Exempts every call of the tool, whatever its arguments.{gentler}"
+    narrow = all("(" in entry for entry in entries)
+    effect = "Exempts only these calls." if narrow else "Exempts every call of the tool, whatever its arguments."
+    # A list replaces the one under it, so it must name what is exempt already.
+    return {"exempt_tools": list(dict.fromkeys([*policy.exempt_tools, *entries]))}, effect

@@ -1,13 +1,16 @@
 """What the JSON API answers with. Programs rely on these: add fields, and change none."""
 
 from datetime import datetime
-from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from proxy.report.outline import Line
+from proxy.report.view import Outcome, Status
 
-Status = Literal["stopped", "looping", "suspect", "allowed", "working", "idle"]
+
+class ShownCall(BaseModel):
+    name: str
+    arguments: str
 
 
 class Finding(BaseModel):
@@ -26,17 +29,25 @@ class Summary(BaseModel):
     api: str
     profile: str | None
     task: str = Field(description="How its first prompt begins.")
+    distinction: str | None = Field(None, description="The words in which it differs from tasks that begin alike.")
     started: datetime
     updated: datetime
     mode: str
     state: str = Field(description="Closed, half-open, open after any stop, or off after `loopbreak off`.")
     status: Status
+    outcome: Outcome
+    needs_person: bool = Field(False, description="Stopped, failed or looping, and not dismissed since.")
+    failure: str | None = Field(description="Why the outcome is `failed`.")
+    allowed: bool = Field(description="Whether a pattern has been allowed in it.")
     live: bool = Field(description="Whether it made a request in the last 15 minutes.")
     busy: bool = Field(description="Whether a reply is in flight.")
     steps: int
     tokens: int = Field(description="In and out, in the latest request for which the server gave a count.")
+    all_tokens: int = Field(description="In and out, in all of its requests.")
     doubt: float = Field(description="From 0 for plain progress to 1 when a refusal is armed.")
     verdict: Finding | None = Field(description="The latest, even if the conversation has moved on.")
+    last_call: ShownCall | None = Field(description="The latest reply's last call, or the call that a stop was about.")
+    last_words: str = Field(description="How the latest reply's text begins.")
     strip: str | None = Field(None, description="The latest steps: n new, r repeated, o neither, x a refusal.")
 
 
@@ -45,9 +56,15 @@ class Conversations(BaseModel):
     total: int = Field(description="How many are listed in memory, before any filter.")
 
 
-class IncidentCall(BaseModel):
-    name: str
-    arguments: str
+class Kept(BaseModel):
+    conversations: list[Summary]
+    total: int = Field(description="How many match.")
+    outcomes: dict[str, int] = Field(description="How many have each outcome, whichever was asked for.")
+    needing: int = Field(description="How many of those need a person.")
+    kept: int = Field(description="How many are kept, before any filter.")
+
+
+class IncidentCall(ShownCall):
     result: str | None = None
 
 
@@ -63,20 +80,33 @@ class Incident(BaseModel):
     parent_session: str | None = None
     model: str
     harness: str = ""
+    task: str = ""
     rule: str
     action: str
     reason: str
     refused: list[IncidentCall] = []
     calls: list[IncidentCall] = Field([], description="The evidence, oldest first.")
+    turn: int | None = Field(None, description="How many replies came before the one that it is about.")
+    text: str | None = Field(None, description="What the model wrote, if the verdict is about that.")
+    exemptions: list[str] = Field([], description="The narrowest entries for `exempt_tools` that cover the evidence.")
 
 
 class Incidents(BaseModel):
     incidents: list[Incident]
     total: int = Field(description="How many of those that are kept match the filters.")
+    distinctions: dict[str, str] = Field(description="By conversation, as in its summary.")
+
+
+class IncidentDetail(BaseModel):
+    incident: Incident
+    distinction: str | None
+    lines: list[Line] = Field(description="The steps that led to it.")
 
 
 class Detail(Summary):
     lines: list[Line] = Field(description="The latest steps and messages. `at` counts the replies before each.")
+    earlier: bool = Field(description="Whether lines before these are kept.")
+    whole_task: str
     incidents: list[Incident]
     yaml: str | None = Field(description="Settings under which the latest verdict would not have been given.")
 
@@ -95,6 +125,7 @@ class Proxy(BaseModel):
     upstream: str
     mode: str
     settings_problem: str | None = Field(description="Why the settings file is not, or not wholly, in force.")
+    record_problems: list[str] = Field(description="Why records are being lost, or were since the start.")
 
 
 class Problem(BaseModel):

@@ -56,18 +56,18 @@ class Database:
         self._thread = ThreadPoolExecutor(1, f"loopbreak-{name}")
         self._waiting: set[asyncio.Future[bool]] = set()
         self._unopened: str | None = None
-        self._losses = Losses(self.path or name)
+        self.losses = Losses(self.path or name)
 
     @property
     def problem(self) -> str | None:
         """Why records are being lost, or were, as a sentence."""
-        return self._unopened or self._losses.problem
+        return self._unopened or self.losses.problem
 
     def write(self, work: Work[object]) -> asyncio.Future[bool]:
         """Start one transaction. Nobody needs to await the result, which says whether it was committed."""
         loop = asyncio.get_running_loop()
         if len(self._waiting) >= _MOST_WAITING:
-            self._losses.add("earlier writes have not finished")
+            self.losses.add("earlier writes have not finished")
             refused: asyncio.Future[bool] = loop.create_future()
             refused.set_result(False)
             return refused
@@ -97,7 +97,7 @@ class Database:
                 connection.execute("BEGIN IMMEDIATE")
                 work(connection)
         except Exception as error:
-            self._losses.add(error)
+            self.losses.add(error)
             return False
         return True
 
@@ -140,6 +140,7 @@ def connect(path: Path | None, schema: str) -> sqlite3.Connection:
                 raise
             time.sleep(0.02)
         else:
+            connection.create_function("casefold", 1, str.casefold, deterministic=True)  # its own knows ASCII only
             return connection
 
 

@@ -60,7 +60,8 @@ class Reporter:
         # An error's own message could quote the request.
         self.once(f"passed unjudged ({cause}){_origin(error)}", logging.WARNING)
 
-    async def incident(self, settings: Settings, incident: Incident, body: Json, refused: Turn | None) -> None:
+    async def incident(self, settings: Settings, incident: Incident, body: Json | None, refused: Turn | None) -> None:
+        """`body` is the request, which a stop by hand has none of."""
         call = "".join(f" {call['name']} {call['arguments'][:80]}" for call in incident["refused"][:1])
         who = f"{incident['model']}, conversation {incident['conversation']}"
         done = "refused, as an error," if incident["action"] == "error" else incident["action"]
@@ -77,7 +78,7 @@ class Reporter:
         writes: dict[str, Callable[[], None]] = {}
         if path := settings.incident_log:
             writes[f"incident_log {path}"] = lambda: incidents.append(path, incident)
-        if folder := settings.capture_dir:
+        if body is not None and (folder := settings.capture_dir):
             most = int(settings.limits.capture_mb * MB)
             writes[f"capture_dir {folder}"] = lambda: capture.save(folder, most, incident, body, refused)
         if writes:

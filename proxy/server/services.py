@@ -7,9 +7,11 @@ from proxy.config.settings import Settings
 from proxy.judge.live import LiveJudge
 from proxy.memory.opening import open_store
 from proxy.memory.service import Memory
+from proxy.report.archive import Archive
+from proxy.report.archiver import Archiver
 from proxy.report.metrics import Metrics
 from proxy.report.reporter import Reporter
-from proxy.server.upstream import Upstream
+from proxy.server.upstream import Upstream, shown
 
 
 class Services:
@@ -24,6 +26,15 @@ class Services:
         self.upstream = Upstream()
         self.memory = Memory(self.store, self.metrics.forgotten.labels("conversations").inc)
         self.judge = LiveJudge(self.memory, self.reporter)
+        self.archive = Archive(settings.state_dir)
+        self.archiver = Archiver(self.archive, self.memory, lambda: self.settings)
+        self.memory.listeners.append(self.archiver.note)
+        self.reporter.listeners.append(self.archiver.incident)
+        self.spawn(self.archiver.run())
+
+    @property
+    def shown_upstream(self) -> str:
+        return shown(self.settings.upstream)
 
     def spawn(self, work: Coroutine[None, None, None]) -> None:
         """Run something in the background until it ends or the proxy does."""
@@ -36,5 +47,6 @@ class Services:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.archiver.close()
         await self.upstream.close()
         await self.store.close()

@@ -1,6 +1,7 @@
 """Stop and allow, over the API."""
 
 import asyncio
+import json
 
 import pytest
 import yaml
@@ -36,7 +37,7 @@ async def test_stop_ends_the_reply_in_flight_and_holds_until_a_person_speaks(wat
     assert "Stopped (operator)" in (await asking).text
     await until(lambda: not rig.model.busy)
     assert (await agent.say(GOAL).ask()).refused
-    assert len(rig.model.asked) == 1
+    assert (len(rig.model.asked), [incident["rule"] for incident in rig.incidents]) == (1, ["operator"])
 
     rig.model.script = lambda asked: Reply("Done.")
     assert (await agent.say("Go on, but be brief.").ask()).text == "Done."
@@ -51,6 +52,24 @@ async def test_a_session_id_stops_all_that_share_it_and_no_other(watched, api):
 
     assert [one["verdict"]["action"] for one in (await order(rig, "stop"))["conversations"]] == ["ordered"] * 2
     assert [(await agent.ask()).refused for agent in agents] == [True, True, False]
+
+
+async def test_a_stop_between_two_requests_is_one_incident_at_once(watched):
+    rig = await watched()
+    agent = rig.agent(headers=SESSION)
+    await agent.work(limit=1)
+    for _ in range(2):
+        await order(rig, "stop")
+
+    (incident,) = rig.incidents
+    assert (incident["rule"], incident["session"], incident["task"]) == (
+        "operator",
+        "job",
+        "Find the database settings.",
+    )
+    assert json.loads(incident["calls"][-1]["arguments"]) == CAT[1]
+    assert (await agent.ask()).refused
+    assert (await rig.api.get("incidents")).json()["incidents"] == rig.incidents == [incident]
 
 
 async def test_allow_takes_a_stop_back(watched):
@@ -135,4 +154,4 @@ async def test_the_yaml_keeps_the_tools_that_are_exempt(watched):
     await rig.agent(headers=SESSION).work()
 
     change = yaml.safe_load((await order(rig, "allow"))["yaml"])
-    assert change == {"models": {"mock": {"exempt_tools": ["wait_*", "bash"]}}}
+    assert change == {"models": {"mock": {"exempt_tools": ["wait_*", "bash(cat db.yaml)"]}}}

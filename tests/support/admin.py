@@ -2,12 +2,15 @@ import asyncio
 import contextlib
 import os
 import shutil
+import socket
+import sys
 
 import httpx
 import pytest
 from aiohttp import web
 
 from proxy.cli.demo.wire import Reply, chat_stream
+from tests.support.rig import Recording, Rig, looping
 
 TOKEN = "open-sesame"
 
@@ -33,6 +36,59 @@ async def watched(start):
         yield watched
 
 
+class Served(Rig):
+    """`loopbreak serve` in a process of its own, which can be ended and started again on the same port."""
+
+    token = TOKEN
+    process = None
+
+    async def start(self, *wrapper, **variables):
+        command = [*wrapper, sys.executable, "-m", "proxy", "serve", "--upstream", self.upstream]
+        self.process = await asyncio.create_subprocess_exec(
+            *command,
+            *("--port", self.url.rpartition(":")[2]),
+            env=os.environ | {"LOOPBREAK_ADMIN_TOKEN": TOKEN} | variables,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+        )
+        async with httpx.AsyncClient(timeout=30) as client, asyncio.timeout(60):
+            while b"Dashboard" not in await self.process.stdout.readline():
+                assert not self.process.stdout.at_eof(), await self.process.stderr.read()
+            await client.get(f"{self.url}/_loopbreak/health")
+        return self
+
+    async def end(self, *, kill=False):
+        """Returns what it wrote to stderr."""
+        if self.process is None or self.process.returncode is not None:
+            return ""
+        self.process.kill() if kill else self.process.terminate()
+        return (await self.process.communicate())[1].decode()
+
+
+@contextlib.asynccontextmanager
+async def served(script=looping):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        url = f"http://127.0.0.1:{free.getsockname()[1]}"
+    async with contextlib.AsyncExitStack() as stack:
+        model = Recording(script)
+        rig = Served(stack, model, await stack.enter_async_context(model.serving()), url, None, None)
+        stack.push_async_callback(rig.end, kill=True)
+        yield rig
+
+
+async def visit(page, rig):
+    await page.goto(f"{rig.url}/_loopbreak/#token={rig.token}")
+
+
+async def open_first(page, rig):
+    await visit(page, rig)
+    await page.locator(".row").first.click()
+
+
+# For a test that is to run at both widths.
+both_widths = pytest.mark.parametrize("page", [(1280, 800), (360, 640)], ids=["desk", "phone"], indirect=True)
+
+
 @pytest.fixture
 def held():
     """A script whose Chat stream begins, and then waits for `held.go`."""
@@ -54,8 +110,8 @@ def held():
 
 
 @pytest.fixture
-async def page():
-    """A page in Chromium. An error in a script, or a breach of the content policy, fails the test."""
+async def page(request):
+    """A page in Chromium. An error in a script, a breach of the content policy or a sideways scroll fails the test."""
     if not (chromium := shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
     from playwright.async_api import async_playwright, expect  # slow to import
@@ -63,10 +119,13 @@ async def page():
     expect.set_options(timeout=20_000)
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=chromium)
-        page = await browser.new_page(viewport={"width": 1280, "height": 800})
+        width, height = getattr(request, "param", (1280, 800))
+        context = await browser.new_context(viewport={"width": width, "height": height}, locale="en-GB")
+        page = await context.new_page()
         errors = []
         page.on("pageerror", lambda error: errors.append(error))
         page.on("console", lambda said: "Content Security Policy" in said.text and errors.append(said.text))
         yield page
+        overflow = await page.evaluate("document.documentElement.scrollWidth - innerWidth")
         await browser.close()
-    assert errors == []
+    assert (errors, overflow) == ([], 0)

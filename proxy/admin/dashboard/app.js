@@ -1,95 +1,115 @@
-// Polls the API, and draws what the address names: #/conversations/ID or #/incidents/KEY.
+// Polls the API, and draws what the address names: a list, #/conversations/ID or #/incidents/KEY.
 
-import { call, hasToken, SignedOut, signIn } from "./api.js";
+import { call, decoded, keepToken, SignedOut, signIn, signOut } from "./api.js";
 import { showConversation, showIncident, showNothing } from "./detail.js";
 import { el, setText, sync } from "./dom.js";
-import { conversationRows, incidentKey, incidentRows, needsLook } from "./lists.js";
+import { conversationRows, incidentKey, incidentRows, outcomeTiles } from "./lists.js";
+import { Transcript } from "./transcript.js";
 
 const POLL_MS = 1000;
 const HIDDEN_POLL_MS = 10000; // only the tab's title can be seen
-const INCIDENTS_MS = 3000;
-const FEW = 100;
-const MOST = 500;
+const SEARCH_MS = 10000; // a search reads all that is kept, so it is repeated less often
+const TYPING_MS = 250;
+const [FEW, MOST] = [100, 500];
+const DOWN = "The proxy does not answer, so this page may be out of date. Trying again.";
 const $ = (id) => document.getElementById(id);
-const wide = matchMedia("(min-width: 860px)");
 
-const known = { proxy: null, conversations: null, incidents: null, detail: null };
+const NOTHING = { proxy: null, lists: null, transcript: null, incident: null };
+const known = { ...NOTHING };
 const troubles = { polling: null, ordering: null };
-// Where the address names nothing, a wide page shows the first row, and stays with it when the order changes.
-const defaults = { conversations: null, incidents: null };
-let limit = FEW;
-let incidentsAt = -Infinity;
+const wanted = { outcome: null, limit: FEW };
 let round = 0;
 let timer;
 
 function place() {
   const [, name, id] = location.hash.split("/");
-  const tab = name === "incidents" ? name : "conversations";
-  return { tab, named: Boolean(id), id: id ? decoded(id) : wide.matches ? defaults[tab] : null };
-}
-
-function decoded(text) {
-  try {
-    return decodeURIComponent(text);
-  } catch {
-    return text;
-  }
+  return { tab: name === "incidents" ? name : "conversations", id: id ? decoded(id) : null };
 }
 
 async function poll() {
   const mine = ++round;
   clearTimeout(timer);
   try {
-    const incidentsDue = place().tab === "incidents" || performance.now() - incidentsAt > INCIDENTS_MS;
-    const [proxy, conversations, incidents] = await Promise.all([
-      call("status"),
-      call(`conversations?strips=true&limit=${limit}`),
-      incidentsDue ? call(`incidents?limit=${place().tab === "incidents" ? limit : 0}`) : known.incidents,
-    ]);
+    const [proxy, lists] = await Promise.all([call(["status"]), fetchLists()]);
     if (mine !== round) return;
     if (!proxy) throw new Error("HTTP 404");
-    if (incidentsDue) incidentsAt = performance.now();
-    Object.assign(known, { proxy, conversations, incidents });
-    defaults.conversations ??= conversations.conversations[0]?.id;
-    defaults.incidents ??= incidents.incidents.map(incidentKey)[0];
-    const detail = await fetchDetail();
+    Object.assign(known, { proxy, lists });
+    await fetchDetail();
     if (mine !== round) return;
-    known.detail = detail;
     troubles.polling = null;
   } catch (error) {
     if (mine !== round) return;
     if (error instanceof SignedOut) return askForToken();
-    troubles.polling = "The proxy does not answer, so this page may be out of date. Trying again.";
+    troubles.polling = DOWN;
   }
   timer = setTimeout(poll, document.hidden ? HIDDEN_POLL_MS : POLL_MS);
   draw();
 }
 
-async function fetchDetail() {
-  const { tab, id, named } = place();
-  if (tab !== "conversations" || !id) return null;
-  const listed = known.conversations.conversations.find((one) => one.id === id);
-  const version = listed && JSON.stringify([listed, known.incidents.total]);
-  if (version && known.detail?.version === version) return known.detail;
-  const conversation = await call(`conversations/${encodeURIComponent(id)}`);
-  if (!conversation && !named) defaults.conversations = null;
-  return { id, version, conversation };
+// Both, so that either tab has something to show while the proxy is down.
+async function fetchLists() {
+  const search = $("search").value.trim();
+  const asked = { search, ...wanted, hours: search ? null : $("period").value };
+  const key = JSON.stringify(asked);
+  if (search && known.lists?.key === key && performance.now() < known.lists.goodUntil) return known.lists;
+  const [conversations, incidents] = await Promise.all([
+    call(["overview"], asked),
+    call(["incidents"], { search, limit: wanted.limit }),
+  ]);
+  return { key, ...asked, conversations, incidents, goodUntil: performance.now() + SEARCH_MS };
 }
 
-async function order(id, verb) {
-  try {
-    const done = await call(`conversations/${encodeURIComponent(id)}/${verb}`, "POST");
-    troubles.ordering = done ? null : `Could not ${verb} it: it is no longer in memory.`;
-  } catch (error) {
-    troubles.ordering = `Could not ${verb} it: ${error.message}`;
+async function fetchDetail() {
+  const { tab, id } = place();
+  if (!id) return;
+  if (tab === "incidents") {
+    if (known.incident?.key !== id || !known.incident.incident) {
+      known.incident = { key: id, ...(await call(["incidents", id])) };
+    }
+    return;
   }
+  if (known.transcript?.id !== id) known.transcript = new Transcript(id);
+  const listed = !known.lists.search && known.lists.conversations.conversations.find((one) => one.id === id);
+  await known.transcript.refresh(listed && JSON.stringify([listed, known.lists.incidents.total]));
+}
+
+async function attempt(what, action) {
+  try {
+    await action();
+    troubles.ordering = null;
+  } catch (error) {
+    troubles.ordering = `Could not ${what}: ${error.message}`;
+  }
+  if (known.lists) known.lists.goodUntil = 0;
   await poll();
 }
 
+function order(verb, ...ids) {
+  return attempt(`${verb} it`, async () => {
+    for (const id of ids) {
+      if (!(await call(["conversations", id, verb], {}, "POST"))) throw new Error("it is no longer kept.");
+    }
+  });
+}
+
+function showEarlier() {
+  return attempt("load the earlier steps", () => known.transcript.showEarlier());
+}
+
+function want(change) {
+  Object.assign(wanted, change);
+  poll();
+}
+
+// Nothing of the earlier token's stays, on the screen or under it.
 function askForToken() {
+  Object.assign(known, NOTHING);
+  for (const id of ["notices", "tiles", "list"]) sync($(id), []);
+  showNothing("conversations", "");
+  $("search").value = "";
+  document.title = "loopbreak";
   document.body.dataset.screen = "sign-in";
-  sync($("notices"), []);
-  $("refused").hidden = !hasToken();
+  if (signOut()) $("refused").hidden = false;
   $("token").focus();
 }
 
@@ -97,68 +117,61 @@ function draw() {
   const notices = [troubles.polling, troubles.ordering, known.proxy?.settings_problem];
   sync(
     $("notices"),
-    notices.map((text) => text && [text, () => el("p.notice", {}, text)]),
+    [...notices, ...(known.proxy?.record_problems ?? [])].map((text) => text && [text, () => el("p.notice", {}, text)]),
   );
   if (!known.proxy) return;
-  const { tab, id, named } = place();
-  const alarming = known.conversations.conversations.filter(needsLook).length;
-  document.title = alarming ? `(${alarming}) loopbreak` : "loopbreak";
-  document.body.dataset.screen = known[tab].total || named ? (named ? "detail" : "list") : `no-${tab}`;
+  const { tab, id } = place();
+  const { conversations, incidents, search } = known.lists;
+  if (!search) document.title = conversations.needing ? `(${conversations.needing}) loopbreak` : "loopbreak";
+  const empty = !search && !(tab === "incidents" ? incidents.total : conversations.kept);
+  Object.assign(document.body.dataset, { tab, screen: id ? "detail" : empty ? `no-${tab}` : "list" });
   setText($("upstream"), `Upstream ${known.proxy.upstream} · mode ${known.proxy.mode}`);
+  $("period").disabled = Boolean(search);
   for (const name of ["conversations", "incidents"]) {
     $(`tab-${name}`).ariaCurrent = name === tab ? "page" : null;
-    setText($(`tab-${name}`).lastChild, known[name].total ? known[name].total.toLocaleString() : "");
+    setText($(`tab-${name}`).lastChild, known.lists[name].total ? known.lists[name].total.toLocaleString() : "");
   }
   drawList(tab, id);
   drawDetail(tab, id);
 }
 
 function drawList(tab, id) {
-  const all = known[tab][tab];
-  const words = $("filter").value.toLowerCase().split(/\s+/);
-  const found = all.filter((one) => words.every((word) => searched(one).includes(word)));
-  const more = known[tab].total > limit;
+  const { conversations, incidents, search, outcome, hours, limit } = known.lists;
+  const { [tab]: shown, total } = known.lists[tab];
+  const now = known.proxy.time;
+  sync($("tiles"), outcomeTiles(conversations.outcomes, outcome, want));
+  const none = search ? "Nothing that is kept matches the search." : `None${hours ? " in this period" : ""}.`;
   sync($("list"), [
-    ...(tab === "incidents" ? incidentRows : conversationRows)(found, id, known.proxy.time),
-    all.length > 0 && !found.length && ["none", () => el("p.aside", {}, "Nothing matches the filter.")],
-    more && ["more", showMore, limit],
+    ...(tab === "incidents" ? incidentRows(incidents, id) : conversationRows(shown, id, now, order)),
+    !shown.length && ["none", (text) => el("p.aside", {}, text), none],
+    total > limit && ["more", showMore, limit, total],
   ]);
 }
 
-function searched(one) {
-  const { task, model, harness, id, conversation, session, profile, status, action, rule, verdict } = one;
-  const names = [task, model, harness, id, conversation, session, profile];
-  return [...names, status, action, rule, verdict?.rule].join(" ").toLowerCase();
-}
-
-function showMore(shown) {
-  const click = () => {
-    limit = MOST;
-    poll();
-  };
-  return el("p.aside", {}, `These are the latest ${shown}. `, shown < MOST && el("button", { click }, "Show more"));
+function showMore(shown, total) {
+  const more = el("button", { click: () => want({ limit: MOST }) }, "Show more");
+  return el("p.aside", {}, `These are ${shown} of ${total.toLocaleString()}. `, shown < MOST ? more : "Search for others.");
 }
 
 function drawDetail(tab, id) {
+  const waiting = troubles.polling ? "It will be shown when the proxy answers." : "";
+  if (!id) return showNothing(tab, "");
   if (tab === "incidents") {
-    const incident = known.incidents.incidents.find((one) => incidentKey(one) === id);
-    if (incident) showIncident(id, incident);
-    else showNothing(tab, id && known.incidents.incidents.length ? "This incident is not among the latest." : "");
-  } else if (!id) {
-    showNothing(tab, "");
-  } else if (known.detail?.id === id) {
-    if (known.detail.conversation) showConversation(known.detail.conversation, order);
-    else showNothing(tab, "This conversation is no longer in memory. A restart or the memory's limits erased it.");
-  } else {
-    showNothing(tab, ""); // or its buttons would act on the conversation that was shown before
+    const loaded = known.incident?.key === id ? known.incident : null;
+    const { incidents, distinctions } = known.lists.incidents;
+    const incident = loaded?.incident ?? incidents.find((one) => incidentKey(one) === id);
+    if (!incident) return showNothing(tab, loaded ? "This incident is no longer kept." : waiting);
+    return showIncident(id, { distinction: distinctions[incident.conversation], ...loaded, incident });
   }
+  // Never the one that was shown before, or the buttons would act on it.
+  const conversation = known.transcript?.id === id ? known.transcript.conversation : undefined;
+  if (!conversation) return showNothing(tab, conversation === null ? "This conversation is no longer kept." : waiting);
+  showConversation(known.transcript, known.proxy.time, { order, showEarlier });
 }
 
 function navigated() {
-  if (location.hash.startsWith("#token=")) {
-    signIn(decoded(location.hash.slice("#token=".length)));
-    history.replaceState(null, "", location.pathname); // out of the address bar, and of any screenshot
-  }
+  if (location.hash.startsWith("#token=")) signIn(location.hash);
+  keepToken();
   troubles.ordering = null;
   draw();
   poll();
@@ -166,13 +179,18 @@ function navigated() {
 
 $("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
-  signIn($("token").value.trim());
+  signIn($("token").value);
   $("token").value = "";
+  $("refused").hidden = true;
   poll();
 });
-$("filter").addEventListener("input", draw);
+$("search").addEventListener("input", () => {
+  round++;
+  clearTimeout(timer);
+  timer = setTimeout(poll, TYPING_MS);
+});
+$("period").addEventListener("change", poll);
 addEventListener("hashchange", navigated);
-wide.addEventListener("change", poll);
 document.addEventListener("visibilitychange", () => document.hidden || poll());
 setText($("base-url"), `export OPENAI_BASE_URL=${new URL("../v1", location.href)}`);
 navigated();

@@ -1,87 +1,123 @@
 // The pane on the right: one conversation with its buttons, or one incident.
 
 import { el, sync } from "./dom.js";
-import { pill } from "./lists.js";
-import { aside, finding, stepParts } from "./steps.js";
-import { counted } from "./words.js";
+import { pill, taskOf } from "./lists.js";
+import { aside, finding, message, stepParts } from "./steps.js";
+import { ACTIONS, compact, span, tone } from "./words.js";
 
-const STOP = "End the reply in flight, and refuse until a person's next turn";
 const head = el("header");
-const body = el("div.steps");
+const body = el("div.steps", { tabindex: -1, scroll: offerEnd });
+const toEnd = el("button.to-end", { hidden: true, click: goToEnd }, "↓ Latest");
 const foot = el("footer");
-document.getElementById("detail").append(head, body, foot);
+document.getElementById("detail").append(head, body, el("div.anchor", {}, toEnd), foot);
 let shown = null;
 
+function atEnd() {
+  return body.scrollHeight - body.scrollTop - body.clientHeight < 24;
+}
+
+function firstStep() {
+  return Number(body.querySelector(".number")?.textContent);
+}
+
+function offerEnd() {
+  toEnd.hidden = atEnd() || !body.querySelector(".step");
+}
+
+function goToEnd() {
+  for (const line of body.querySelectorAll("[open]")) line.open = false;
+  body.focus();
+  body.scrollTop = body.scrollHeight;
+}
+
+// Like a terminal, it follows new steps, unless the reader has scrolled up or has an open line in view.
 function show(key, heads, parts, foots = []) {
-  // Like a terminal, it follows new steps unless the reader has scrolled up or opened a line.
-  const atEnd = body.scrollHeight - body.scrollTop - body.clientHeight < 24;
-  const follows = key !== shown || (atEnd && !body.querySelector("[open]"));
-  const height = body.scrollHeight;
+  const top = body.getBoundingClientRect().top;
+  const reading = [...body.querySelectorAll("[open]")].some((line) => line.getBoundingClientRect().bottom > top);
+  const follows = key !== shown || (atEnd() && !reading);
+  const room = body.scrollHeight - body.clientHeight;
+  const [first, below] = [firstStep(), body.scrollHeight - body.scrollTop];
   sync(head, heads);
   sync(body, parts);
   sync(foot, foots);
-  if (follows && (key !== shown || body.scrollHeight !== height)) body.scrollTop = body.scrollHeight;
+  if (follows && (key !== shown || body.scrollHeight - body.clientHeight !== room)) body.scrollTop = body.scrollHeight;
+  else if (firstStep() < first) body.scrollTop = body.scrollHeight - below; // earlier steps came in above
   shown = key;
+  offerEnd();
 }
 
 export function showNothing(tab, text) {
   show(null, [["back", back, tab]], [["nothing", aside, text]]);
 }
 
-export function showConversation(one, order) {
-  const flagged = one.status === "stopped" || one.status === "looping" || (one.status === "suspect" && one.doubt >= 1);
+export function showConversation({ conversation: one, lines, earlier }, now, { order, showEarlier }) {
+  const { verdict, incidents } = one;
+  const placed = incidents.filter((incident) => incident.turn != null).reverse();
+  const told = verdict && placed.some((incident) => incident.rule === verdict.rule);
+  const missing = (lines.find((line) => line.kind === "step")?.step ?? 1) - 1;
+  const more = (count) => el("p.aside", {}, el("button", { click: showEarlier }, `Show earlier steps (${count})`));
+  const flagged = ["stopped", "looping"].includes(one.status) || (one.status === "suspect" && one.doubt >= 1);
   const canStop = one.status !== "stopped" && !["observe", "off"].includes(one.mode);
   show(
     one.id,
     [
       ["back", back, "conversations"],
-      ["title", title, one.task || `Conversation ${one.id}`, one.status],
-      ["buttons", buttons, order, one.id, canStop, flagged, one.mode],
+      ["title", title, one.task || `Conversation ${one.id}`, one.distinction, one.outcome],
+      ["buttons", buttons, order, one.id, { dismiss: one.needs_person, allow: flagged, stop: canStop }, one.mode],
       [
         "facts",
         facts,
         {
+          Time: span(one, now),
+          Steps: one.steps.toLocaleString(),
+          Tokens: one.all_tokens && compact(one.all_tokens),
           Model: one.model,
-          Harness: one.harness,
           Mode: one.mode,
-          State: one.state,
-          Size: [counted(one.steps, "step"), one.tokens && counted(one.tokens, "token")].filter(Boolean).join(", "),
+          ...names(one, one.id),
         },
       ],
-      ["names", facts, { Id: one.id, Session: one.session, Parent: one.parent_session, Profile: one.profile }],
     ],
-    stepParts(one),
-    [one.status === "allowed" && [`allowed ${one.id}`, allowed, one.yaml]],
+    [
+      (earlier || missing > 0) && ["task", message, { kind: "Task", text: one.whole_task }],
+      earlier ? ["earlier", more, missing] : missing > 0 && ["missing", aside, `The first ${missing} steps are not kept.`],
+      ...stepParts(one.id, lines, verdict && !told ? [...placed, verdict] : placed),
+      one.outcome === "failed" && ["failure", failure, one.failure],
+      one.busy && ["busy", () => el("p.aside.busy", {}, "The model is replying")],
+    ],
+    [one.allowed && [`allowed ${one.id}`, allowed, one.yaml, one.outcome === "allowed"]],
   );
 }
 
-export function showIncident(key, one) {
+export function showIncident(key, { incident: one, distinction, lines = [] }) {
   const link = (id) => el("a.button", { href: `#/conversations/${encodeURIComponent(id)}` }, "Open the conversation");
   const time = new Date(one.time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
-  const fresh = key !== shown;
+  const action = ACTIONS[one.action] ?? one.action;
   show(
     key,
     [
       ["back", back, "incidents"],
-      ["title", title, `Incident of ${time}`],
+      ["title", title, one.task || `Conversation ${one.conversation}`, distinction, tone(one.action), action],
       ["link", link, one.conversation],
-      ["facts", facts, { Model: one.model, Harness: one.harness, API: one.api, Profile: one.profile }],
-      ["names", facts, { Conversation: one.conversation, Session: one.session, Parent: one.parent_session }],
+      ["facts", facts, { Time: time, Model: one.model, API: one.api, ...names(one, one.conversation) }],
     ],
     [
-      ["verdict", finding, one, one],
-      ["line", (line) => el("pre.logged", {}, JSON.stringify(line, null, 2)), one],
+      ...stepParts(key, lines, []),
+      [`${key} verdict`, finding, one],
+      [`${key} line`, message, { kind: "Log line", text: JSON.stringify(one, null, 2) }],
     ],
   );
-  if (fresh) body.scrollTop = 0;
+}
+
+function names(one, id) {
+  return { Harness: one.harness, Session: one.session, Parent: one.parent_session, Profile: one.profile, Id: id };
 }
 
 function back(tab) {
   return el("a.back", { href: `#/${tab}` }, `← All ${tab}`);
 }
 
-function title(text, status) {
-  return el("div.title", {}, el("h1", { title: text }, text), status && pill(status, status));
+function title(task, distinction, tone, label = tone) {
+  return el("div.title", {}, pill(tone, label), el("h1", { title: task }, taskOf(task, distinction)));
 }
 
 function facts(values) {
@@ -93,20 +129,27 @@ function facts(values) {
   );
 }
 
-function buttons(order, id, canStop, canAllow, mode) {
-  return el(
-    "div.buttons",
-    {},
-    button("Allow", "Let the flagged pattern go on in this conversation", canAllow, () => order(id, "allow")),
-    button("Stop", mode === "observe" ? "Observe mode changes no reply" : STOP, canStop, () => order(id, "stop")),
-  );
+function failure(cause) {
+  return el("section.finding", { "data-tone": "failed" }, el("h3", {}, "Failed"), el("p", {}, cause));
 }
 
-function button(label, about, enabled, click) {
-  return el(`button.${label.toLowerCase()}`, { title: about, disabled: !enabled, click }, label);
+function buttons(order, id, can, mode) {
+  const about = {
+    dismiss: "Take it off the list of those that need you",
+    allow: "Let the flagged pattern go on in this conversation",
+    stop: mode === "observe" ? "Observe mode changes no reply" : "End the reply, and refuse until a person's next turn",
+  };
+  // Not `disabled`, which would take the focus from the button that was just pressed.
+  const button = ([verb, title]) =>
+    el(
+      `button.${verb}`,
+      { title, "aria-disabled": !can[verb] && "true", click: () => can[verb] && order(verb, id) },
+      verb[0].toUpperCase() + verb.slice(1),
+    );
+  return el("div.buttons", {}, Object.entries(about).map(button));
 }
 
-function allowed(yaml) {
+function allowed(yaml, halted) {
   const text = yaml && el("pre", {}, yaml);
   const copy = async ({ target }) => {
     getSelection().selectAllChildren(text);
@@ -120,8 +163,8 @@ function allowed(yaml) {
     el(
       "summary",
       {},
-      el("b", {}, "Allowed in this conversation. "),
-      "An agent that has halted goes on at its next request.",
+      el("b", {}, "Allowed in this conversation."),
+      halted && " If the agent has halted, send it a message.",
       yaml && " To make it permanent, merge this into your settings:",
     ),
     yaml && el("div", {}, text, el("button", { click: copy }, "Copy")),

@@ -21,12 +21,13 @@ export function sync(parent, parts) {
   const before = drawn.get(parent) ?? new Map();
   const after = new Map();
   const focused = document.activeElement;
+  const hadFocus = parent.contains(focused);
   let heir = null;
   for (const [key, draw, ...data] of parts.filter(Boolean)) {
     const state = JSON.stringify(data);
     const old = before.get(key);
     const node = old?.state === state ? old.node : draw(...data);
-    if (old?.node.open) node.open = true;
+    if (old && "open" in node) node.open = old.node.open;
     if (old?.node.contains(focused)) heir = node === old.node ? focused : counterpart(focused, old.node, node);
     after.set(key, { state, node });
   }
@@ -37,7 +38,8 @@ export function sync(parent, parts) {
     else parent.insertBefore(node, next);
   }
   drawn.set(parent, after);
-  if (heir !== document.activeElement) heir?.focus({ preventScroll: true });
+  // The focus stays where it was, or else near: on the list that the focused part has left.
+  if (hadFocus && !parent.contains(document.activeElement)) (heir ?? parent).focus({ preventScroll: true });
 }
 
 function counterpart(focused, old, node) {

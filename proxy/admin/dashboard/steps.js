@@ -1,62 +1,48 @@
-// A conversation as one line a step, with the verdict at the point where it was given.
+// A conversation as one line a step, with each verdict at the point where it was given.
 
 import { el } from "./dom.js";
-import { ACTIONS, brief, briefArguments, fullArguments, tone, withoutOpening } from "./words.js";
+import { ACTIONS, brief, callBriefer, clock, fullArguments, tone, withoutOpening } from "./words.js";
 
 const HUES = 6;
 const SPEAKERS = { person: "Person", harness: "Harness", answer: "Model", refusal: "loopbreak" };
 
-export function stepParts(conversation) {
-  const { lines, verdict } = conversation;
-  const families = familiesOf(lines);
-  const briefly = briefer(lines.filter((line) => line.kind === "step"));
+// `verdicts` are incidents, or the like, each with its `turn`.
+export function stepParts(id, lines, verdicts) {
+  const steps = lines.filter((line) => line.kind === "step");
+  const families = familiesOf(steps);
+  const callIn = (line) => ({ name: line.tool, arguments: line.arguments });
+  const briefCall = callBriefer(steps.map(callIn));
+  const briefResult = withoutOpening(steps.map((line) => brief(line.result ?? "")).filter(Boolean));
+  const waiting = verdicts.filter((one) => one.turn >= (lines[0]?.at ?? 0)).sort((a, b) => a.turn - b.turn);
+  const verdictPart = (one) => [`${id} verdict ${one.turn} ${one.rule} ${one.action} ${one.time}`, finding, one];
   const seen = new Map();
-  const parts = lines.map((line) => {
+  const parts = [];
+  for (const line of lines) {
+    while (waiting.length && follows(line, waiting[0])) parts.push(verdictPart(waiting.shift()));
     const place = `${line.kind} ${line.at}`;
     seen.set(place, (seen.get(place) ?? 0) + 1);
-    const key = `${conversation.id} ${place} ${seen.get(place)}`;
-    return line.kind === "step" ? [key, step, line, briefly(line), families.get(line.step)] : [key, message, line];
-  });
-  if (verdict && verdict.turn >= (lines[0]?.at ?? 0)) {
-    const incident = conversation.incidents.find((one) => one.rule === verdict.rule && one.reason === verdict.reason);
-    const after = lines.findIndex((line) => follows(line, verdict));
-    const at = after < 0 ? lines.length : after;
-    // The verdict says all that its own refusal does.
-    const replaced = lines[at]?.kind === "refusal" && lines[at].at === verdict.turn ? 1 : 0;
-    parts.splice(at, replaced, ["verdict", finding, verdict, incident]);
+    const key = `${id} ${place} ${seen.get(place)}`;
+    if (line.kind === "step") {
+      const result = line.result && briefResult(brief(line.result));
+      parts.push([key, step, line, briefCall(callIn(line)), result, families.get(line.step)]);
+    } else if (line.kind !== "refusal" || !verdicts.some((one) => one.turn === line.at)) {
+      parts.push([key, message, line]); // a verdict says all that its own refusal does
+    }
   }
-  const missing = (lines.find((line) => line.kind === "step")?.step ?? 1) - 1;
-  return [
-    missing > 0 && ["missing", aside, `The first ${missing} steps are no longer kept.`],
-    ...parts,
-    conversation.busy && ["busy", () => el("p.aside.busy", {}, "The model is replying")],
-  ];
+  return [...parts, ...waiting.map(verdictPart)];
 }
 
-function briefer(steps) {
-  const briefs = new Map(
-    steps.map((line) => [line, [briefArguments(line.arguments), line.result && brief(line.result)]]),
-  );
-  const [call, result] = [0, 1].map((at) =>
-    withoutOpening([...briefs.values()].map((pair) => pair[at]).filter(Boolean)),
-  );
-  return (line) => {
-    const [called, returned] = briefs.get(line);
-    return { call: call(called), result: returned && result(returned) };
-  };
-}
-
-// A rule gives its verdict before the reply of that turn goes out. An order or the judge comes after it.
+// A rule gives its verdict before the reply of that turn goes out. A person or the judge comes after it.
 function follows(line, verdict) {
-  const early = !["ordered", "flagged"].includes(verdict.action) && !["person", "harness"].includes(line.kind);
+  const early = !["operator", "judge"].includes(verdict.rule) && !["person", "harness"].includes(line.kind);
   return line.at > verdict.turn || (line.at === verdict.turn && early);
 }
 
 // Steps that repeat one another share the number of the first, and a colour.
-function familiesOf(lines) {
+function familiesOf(steps) {
   const families = new Map();
   let count = 0;
-  for (const line of lines.filter((line) => line.like !== null && !line.new)) {
+  for (const line of steps.filter((line) => line.like !== null && !line.new)) {
     if (!families.has(line.like)) families.set(line.like, { first: line.like, hue: count++ % HUES });
     families.set(line.step, families.get(line.like));
   }
@@ -67,7 +53,7 @@ export function aside(text) {
   return el("p.aside", {}, text);
 }
 
-function step(line, short, family) {
+function step(line, call, result, family) {
   const repeats = family && family.first !== line.step;
   const mark = repeats ? `= ${family.first}` : line.new ? "new" : "";
   const about = repeats ? `Like step ${family.first}` : line.new ? "Brought something new" : null;
@@ -80,15 +66,15 @@ function step(line, short, family) {
       el("span.number", {}, line.step),
       el("span.mark", { title: about }, mark),
       el("span.intent", {}, brief(line.text)),
-      callOf(line.tool, short.call),
-      resultOf(short.result),
+      callOf(call),
+      resultOf(result),
     ),
     whole({ Intent: line.text, [line.tool || "Call"]: fullArguments(line.arguments), Result: line.result }),
   );
 }
 
-function callOf(name, text) {
-  return el("code.call", {}, el("i", {}, brief(name)), " ", text);
+export function callOf({ name, text }) {
+  return el("code.call", {}, el("i", {}, name), " ", text);
 }
 
 function resultOf(result) {
@@ -105,32 +91,53 @@ function whole(texts) {
   );
 }
 
-function message(line) {
+export function message(line) {
+  const speaker = SPEAKERS[line.kind] ?? line.kind;
   return el(
     "details.message",
     { "data-kind": line.kind },
-    el("summary", {}, el("span.speaker", {}, SPEAKERS[line.kind]), el("span", {}, brief(line.text) || "(nothing)")),
+    el("summary", {}, el("span.speaker", {}, speaker), el("span", {}, brief(line.text) || "(nothing)")),
     whole({ Text: line.text }),
   );
 }
 
-export function finding(verdict, incident) {
-  const called = (call) => callOf(call.name, briefArguments(call.arguments));
-  const refused = (incident?.refused ?? []).map((call) => el("li", {}, called(call)));
-  const calls = tallied(incident?.calls ?? []).map(([call, times]) =>
-    el("li.pair", {}, el("span.times", {}, `${times}×`), called(call), resultOf(call.result ?? "")),
-  );
+export function finding(verdict) {
+  const { calls = [], refused = [] } = verdict;
+  const briefly = callBriefer([...calls, ...refused]);
+  const item = ([call, times]) =>
+    el(
+      "details.pair",
+      {},
+      el(
+        "summary",
+        {},
+        el("span.times", {}, times > 1 && `${times}×`),
+        callOf(briefly(call)),
+        "result" in call && resultOf(call.result),
+      ),
+      whole({ [call.name || "Call"]: fullArguments(call.arguments), Result: call.result }),
+    );
   const ran = ["observed", "flagged"].includes(verdict.action);
+  const parts = {
+    [verdict.rule === "operator" ? "Last calls" : "Evidence"]: tallied(calls).map(item),
+    [ran ? "Let through" : "Not run"]: tallied(refused).map(item),
+    "It wrote": verdict.text ? [el("pre", {}, verdict.text)] : [],
+  };
   return el(
     "section.finding",
     { "data-tone": tone(verdict.action) },
-    el("h3", {}, ACTIONS[verdict.action] ?? verdict.action, el("code", {}, verdict.rule)),
+    el(
+      "h3",
+      {},
+      ACTIONS[verdict.action] ?? verdict.action,
+      el("code", {}, verdict.rule),
+      verdict.time && el("small", {}, clock(verdict.time)),
+    ),
     el("p", {}, verdict.reason),
     el(
       "dl",
       {},
-      calls.length > 0 && [el("dt", {}, "Evidence"), el("dd", {}, el("ul", {}, calls))],
-      refused.length > 0 && [el("dt", {}, ran ? "Let through" : "Not run"), el("dd", {}, el("ul", {}, refused))],
+      Object.entries(parts).flatMap(([name, items]) => (items.length ? [el("dt", {}, name), el("dd", {}, items)] : [])),
     ),
   );
 }

@@ -1,0 +1,195 @@
+"""What the archive keeps, and within which limits, as the API and the files show it."""
+
+import asyncio
+import json
+import random
+import sys
+import time
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from proxy.cli.demo.wire import Reply
+from tests.support.admin import served
+from tests.support.rig import CAT, LS
+
+KEY = "sk-proj-A1b2C3d4E5f6G7h8"
+# A line of the incident log of version 0.1.0, which masked nothing.
+RELEASED = {
+    "format": 1,
+    "version": "0.1.0",
+    "conversation": "af5208f032a7",
+    "session": None,
+    "parent_session": None,
+    "model": "mock",
+    "api": "chat",
+    "harness": "curl/8",
+    "profile": None,
+    "code": "loop_capped",
+    "rule": "repeat",
+    "action": "refused",
+    "reason": "The same call returned the same result 5 times, with nothing new in between.",
+    "refused": [{"name": "bash", "arguments": f"login {KEY}"}],
+    "calls": [{"name": "bash", "arguments": f"login {KEY}", "result": "denied"}],
+}
+
+
+async def overview(rig, **query):
+    return (await rig.api.get("overview", params=query)).json()
+
+
+async def tasks(rig, **query):
+    return [one["task"][:4] for one in (await overview(rig, **query))["conversations"]]
+
+
+def days_ago(days):
+    return mock.patch("time.time", lambda real=time.time: real() - days * 86400)
+
+
+async def test_each_word_is_found_wherever_it_is_kept(watched):
+    steps = [("bash", {"command": 'grep "Größe" C:\\100%_done.txt'}), LS, *[CAT] * 9]
+    rig = await watched(lambda asked: Reply(calls=[steps[len(asked.steps)]]))
+    prompt = f"Old. {'Some words. ' * 1500} Mind the zeppelin. {'More words. ' * 1500}"
+    await rig.agent(prompt=prompt, model="Qwen3", headers={"x-session-id": "j7"}).work(lambda *call: "ÉCHEC")
+    rig.model.script = lambda asked: Reply("Nothing to do, 1000 done.")
+    await rig.agent(prompt="New.").ask()
+
+    found = [
+        "ZEPPELIN",
+        'grep "größe"',
+        "c:\\100%_done",
+        "échec",
+        "qwen j7",
+        f"stopped {rig.incidents[0]['rule']}",
+        "\u2026db.yaml",
+    ]
+    assert {words: await tasks(rig, search=words) for words in found} == {words: ["Old."] for words in found}
+    assert await tasks(rig, search="nothing finished") == ["New."]
+    for words in ("zeppelin finished", "1000%done", "1000_done", "' OR 1 --"):
+        assert await tasks(rig, search=words) == []
+
+
+@pytest.mark.xfail(strict=True, reason="an order keeps its reply unmasked")
+async def test_no_secret_reaches_the_files_or_the_api(watched, tmp_path):
+    rig = await watched(lambda asked: Reply(f"With {KEY} then.", [("bash", {"command": f"login {KEY}"})]))
+    agent = rig.agent(prompt=f"Use {KEY} to log in.", headers={"x-session-id": "job"})
+    await agent.work(lambda *call: f"{KEY} is wrong")
+    assert "bash(login *)" in (await rig.api.post("conversations/job/allow")).json()["yaml"]
+    await agent.ask()
+
+    for path in ("overview", "conversations", "conversations/job", "incidents"):
+        text = (await rig.api.get(path)).text
+        assert ("[masked" in text, KEY[8:] in text) == (True, False)
+    files = list((tmp_path / "state" / "loopbreak").iterdir())
+    assert b"to log in" in b"".join(path.read_bytes() for path in files)
+    assert [path.name for path in files if KEY[8:].encode() in path.read_bytes() or path.stat().st_mode & 0o077] == []
+
+
+async def test_time_makes_an_agent_quiet_then_old_then_forgotten(watched):
+    rig = await watched(limits={"state_days": 7})
+    for days, prompt, limit in ((8, "Gone", 40), (3, "Loop", 40), (3, "Last", 1), (0.1, "Away", 1), (0, "Busy", 1)):
+        with days_ago(days):
+            await rig.agent(prompt=prompt).work(limit=limit)
+
+    listed = (await overview(rig, hours=24))["conversations"]
+    assert [(one["task"], one["outcome"]) for one in listed] == [
+        ("Loop", "stopped"),
+        ("Busy", "running"),
+        ("Away", "quiet"),
+    ]
+    assert await tasks(rig) == ["Loop", "Busy", "Away", "Last"]
+
+
+async def test_a_dismissed_agent_needs_a_person_again_when_it_is_stopped_again(watched):
+    rig = await watched()
+    agent = rig.agent(headers={"x-session-id": "job"})
+    await agent.work()
+    (dismissed,) = (await rig.api.post("conversations/job/dismiss")).json()["conversations"]
+    assert (dismissed["needs_person"], (await overview(rig))["needing"]) == (False, 0)
+
+    assert (await agent.say("Try again.").work()).refused
+    assert (await overview(rig))["needing"] == 1
+
+
+async def test_when_room_runs_out_an_incidents_steps_outlast_newer_healthy_ones(watched, tmp_path):
+    rig, rng = await watched(limits={"state_mb": 0.3}), random.Random(1)
+    words = ["".join(rng.choices("ghijklmnopqrst", k=6)) for _ in range(9999)]
+    with days_ago(0.02):
+        await rig.agent(prompt="Loop").work()
+    rig.model.script = lambda asked: Reply(calls=[("read", {"page": len(asked.steps) + n}) for n in range(10)])
+    for days in (0.01, 0.005, 0):
+        with days_ago(days):
+            await rig.agent(stream=False).work(lambda *call: " ".join(rng.choices(words, k=540)), limit=5)
+
+    assert len(await tasks(rig)) == 4
+    kept = (
+        "SELECT count(*) FROM turns JOIN conversations ON id = conversation GROUP BY id ORDER BY conversations.updated"
+    )
+    database = rig.app.services.archive.database
+    assert await database.read(lambda sql: sql.execute(kept).fetchall(), None) == [(6,), (5,)]
+    await database.close()
+    assert (tmp_path / "state/loopbreak/archive.sqlite3").stat().st_size <= 0.3 * 2**20
+
+
+async def test_without_a_state_folder_nothing_is_written_and_the_page_still_works(watched, tmp_path):
+    rig = await watched(state_dir="off", incident_log=None)
+    await rig.agent().work()
+
+    assert await tasks(rig, search="db.yaml") == ["Find"]
+    assert list(tmp_path.iterdir()) == []
+
+
+async def test_a_released_log_is_taken_in_once_and_masked(watched, tmp_path):
+    line = RELEASED | {"time": time.strftime("%Y-%m-%dT%H:%M:%S.123+00:00", time.gmtime())}
+    (tmp_path / "log.jsonl").write_text(json.dumps(line) + "\n")
+    for _ in range(2):
+        answer = await (await watched()).api.get("incidents", params={"search": "login"})
+        (incident,) = answer.json()["incidents"]
+        assert KEY not in answer.text
+        assert incident | {"refused": [], "calls": []} == line | {"refused": [], "calls": []}
+
+
+async def test_a_replica_with_another_disk_lists_what_the_first_served(redis, watched, tmp_path):
+    serving, watching = [
+        await watched(memory=redis.url, incident_log=None, state_dir=tmp_path / name) for name in ("one", "two")
+    ]
+    await serving.agent(headers={"x-session-id": "job"}).work()
+    assert (await overview(watching))["outcomes"] == {"stopped": 1}
+    detail = (await watching.api.get("conversations/job")).json()
+    assert (detail["strip"], len(detail["incidents"])) == ("nrrrrx", 1)
+
+    await serving.api.post("conversations/job/allow")
+    assert (await overview(watching))["outcomes"] == {"allowed": 1}
+
+
+@pytest.mark.xfail(strict=True, reason="orders are read only at start")
+async def test_a_proxy_shows_and_stops_the_agent_of_another_on_the_same_machine(watched):
+    serving, watching = [await watched(incident_log=None) for _ in range(2)]
+    agent = serving.agent(headers={"x-session-id": "job"})
+    await agent.work(limit=2)
+    async with asyncio.timeout(20):
+        while [one["steps"] for one in (await overview(watching))["conversations"] if not one["busy"]] != [1]:
+            pass
+
+    await watching.api.post("conversations/job/stop")
+    async with asyncio.timeout(5):
+        while [one["status"] for one in await serving.listed()] != ["stopped"]:
+            pass
+    assert (await agent.ask()).refused
+
+
+async def test_serve_says_at_start_that_records_will_be_lost(tmp_path):
+    (tmp_path / "file").touch()
+    async with served() as rig:
+        await rig.start(LOOPBREAK_STATE_DIR=str(tmp_path / "file"))
+        assert "Records will be lost: cannot write to state_dir" in await rig.end()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+async def test_a_health_check_and_the_pages_files_leave_the_proxy_small(http):
+    async with served() as rig:
+        await rig.start()
+        assert (await http.get(f"{rig.url}/_loopbreak/")).status_code == 200
+        status = await asyncio.to_thread(Path(f"/proc/{rig.process.pid}/status").read_text)
+    assert int(status.partition("VmRSS:")[2].split()[0]) < 65 * 1024
