@@ -71,16 +71,17 @@ def _page(
         if turn < end and turn not in by_turn:
             by_turn[turn] = turns.row(overview, turn, part)
     rows: list[TurnRow] = []
-    while row := by_turn.get(end - 1 - len(rows)):  # back to the first gap
+    last = max(by_turn, default=end - 1)
+    while row := by_turn.get(last - len(rows)):  # back to the first gap
         rows.append(row)
     events = turns.events_in(reversed(rows))
-    if end > overview.age and (reply := overview.reply) and (reply.steps or reply.text.strip()):
+    if last == overview.age and (reply := overview.reply) and (reply.steps or reply.text.strip()):
         # The next request may have come since we read the overview, and then its turn holds the reply already.
         events = [event for event in events if event.at < overview.age or isinstance(event, Prompt)]
         events.append(replace(turns.kept(reply), at=overview.age))
     lines = outline.lines(events, policy, rows[-1].steps_before if rows else overview.steps)
     steps = [line for line in lines if line.kind == "step"]
-    first = max(end - most - 1, min(steps[-most - 1].at + 1, steps[-1].at) if len(steps) > most else 0)
+    first = max(last - most, min(steps[-most - 1].at + 1, steps[-1].at) if len(steps) > most else 0)
     return [_shown(line) for line in lines if line.at >= first], bool(rows) and rows[-1].turn < first
 
 

@@ -107,13 +107,15 @@ class Archive:
             rows.tasks,
         )
         sql.executemany(
-            "INSERT INTO turns VALUES (?, ?, ?, ?, 0, ?) ON CONFLICT DO UPDATE SET"
+            # An incident may be written before the turn that it is about.
+            "INSERT INTO turns VALUES (?1, ?2, ?3, ?4, ?2 IN (SELECT turn FROM incidents WHERE conversation = ?1"
+            " AND turn NOTNULL), ?5) ON CONFLICT DO UPDATE SET"
             " (steps_before, updated, events) = (?3, ?4, ?5) WHERE updated <= ?4",
             rows.turns,
         )
         sql.executemany("INSERT OR IGNORE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows.incidents)
         sql.executemany(
-            f"UPDATE turns SET evidence = 1 WHERE conversation = ? AND turn >= ? - {_EVIDENCE_TURNS}",
+            f"UPDATE turns SET evidence = 1 WHERE conversation = ? AND turn BETWEEN ?2 - {_EVIDENCE_TURNS} AND ?2",
             [(row.conversation, row.turn) for row in rows.incidents],
         )
         most_mb = limits.state_mb if self.database.path else min(limits.state_mb, _MB_WITHOUT_A_FILE)
