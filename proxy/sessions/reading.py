@@ -93,11 +93,14 @@ def _log(log: Log, name: str, records: Iterator[Record]) -> Iterator[Session | U
                 log.add(record.value)
             except MALFORMED as error:
                 yield malformed(record.where, error)
-    for found in log.sessions():
-        if isinstance(found, Session) and has_calls and not any(isinstance(e, Turn) for e in found.conversation.events):
-            yield Unreadable(name, f"not understood: it looks like {found.harness}'s, but no reply could be read")
-        else:
-            yield found
+    yield from (_with_replies(found, name) if has_calls else found for found in log.sessions())
+
+
+def _with_replies(found: Session | Unreadable, where: str) -> Session | Unreadable:
+    """For a file that has calls. Readers skip what they do not know, so a format that has changed would look clean."""
+    if isinstance(found, Unreadable) or any(isinstance(event, Turn) for event in found.conversation.events):
+        return found
+    return Unreadable(where, "not understood: it has calls, but no reply of the model could be read")
 
 
 def _documents(name: str, records: Iterator[Record]) -> Iterator[Session | Unreadable]:
@@ -130,6 +133,7 @@ def _document(where: str, value: Any) -> Session | Unreadable:
         return Unreadable(where, f"message {odd[0]} is not an object with a role")
     body = body | {"messages": messages}
     try:
-        return next(known for known in DOCUMENTS if known.recognises(body)).read(body, where)
+        found = next(known for known in DOCUMENTS if known.recognises(body)).read(body, where)
+        return _with_replies(found, where) if request.holds_call(messages) else found
     except MALFORMED as error:
         return malformed(where, error)

@@ -288,6 +288,7 @@ def test_the_libraries_messages(load, form, wrap):
 
 
 STRANGERS = {
+    "an export of tomorrow": json.loads(json.dumps(formats.hermes(Saved())).replace("assistant", "agent")),
     "a log of tomorrow": [record | {"type": "x"} if "message" in record else record for record in formats.pi(Saved())],
     "bedrock": [GO, {"role": "assistant", "content": [{"toolUse": {"name": NAME, "input": ARGS}}]}],
     "camel case": [GO, {"role": "assistant", "content": "", "toolCalls": [{"name": NAME}]}],
