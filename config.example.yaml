@@ -60,13 +60,13 @@ policy:                      # for every model
   chat_commands: true        # a person can say `loopbreak allow`, `loopbreak off` and `loopbreak on`
 
   recover:                   # for `mode: recover`
-    tries: 2                 # further asks for one reply
+    tries: 3                 # further asks for one reply; all but the last leave the loop out of the history
     per_conversation: 5      # recoveries in one conversation
     fallback: off            # a stronger model that takes one step when the tries fail; to use one:
     # fallback:
     #   model: big-model
-    #   upstream: null       # its server, if that is another; the client's key is never sent there
-    #   api_key: null        # its key
+    #   upstream: null       # its server, if that is another; it must speak the client's API, and never gets its key
+    #   api_key: null        # the key for that server
 
   judge: off                 # a second model that reads the steps; to use one:
   # judge:

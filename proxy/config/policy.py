@@ -97,7 +97,7 @@ class Fallback(Section):
 
 
 class Recover(Section):
-    tries: PositiveInt = 2
+    tries: PositiveInt = 3
     per_conversation: PositiveInt = 5
     fallback: Annotated[Fallback | None, Off] = None
 
