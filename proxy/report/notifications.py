@@ -31,7 +31,7 @@ _OUTCOMES = {
     "dropped": ("dropped", "The call was dropped, and the agent goes on with its other calls."),
     "recovered": ("recovered", "The model was asked again, and the agent goes on."),
     "observed": ("observed", "The agent was not stopped, because the mode is observe."),
-    "flagged": ("flagged", "The judge flagged the conversation."),
+    "flagged": ("flagged", "The judge flagged it. The agent is stopped only if the judge's action is stop."),
 }
 # Chat services act on mentions and links even in plain text. A space of no width after the sign breaks them.
 _MENTION = re.compile(r"@(?=everyone|here|channel|all\b|room)|<(?=[!@#]|\w+:)")

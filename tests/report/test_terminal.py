@@ -1,9 +1,17 @@
 """Output that nobody takes holds nothing up."""
 
+import asyncio
+import contextlib
+import os
+import socket
 import subprocess
 import sys
 
+import httpx
 import pytest
+
+from tests.support.agents import Chat
+from tests.support.rig import Recording, looping
 
 FLOOD = """
 import logging, sys
@@ -13,6 +21,41 @@ for number in range(3000):
     terminal.say("x" * 200)
     logging.getLogger("loopbreak").info("y" * 200)
 """
+
+
+@pytest.fixture
+def full_pipe():
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    with contextlib.suppress(BlockingIOError):
+        while True:
+            os.write(writing, b"x" * 512)
+    os.set_blocking(writing, True)
+    yield writing
+    os.close(reading)
+    os.close(writing)
+
+
+async def test_the_proxy_starts_guards_and_ends_behind_a_full_pipe(full_pipe, http):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    async with Recording(looping).serving() as upstream, asyncio.timeout(90):
+        command = ["-m", "proxy", "serve", "--upstream", upstream, "--port", str(port)]
+        proxy = await asyncio.create_subprocess_exec(sys.executable, *command, stdout=full_pipe, stderr=full_pipe)
+        try:
+            while True:
+                with contextlib.suppress(httpx.ConnectError):
+                    await http.get(f"http://127.0.0.1:{port}/_loopbreak/health")
+                    break
+                await asyncio.sleep(0.1)
+            agent = Chat(f"http://127.0.0.1:{port}").say("Go.")
+            async with agent.client:
+                assert (await agent.work()).refused
+            proxy.terminate()
+            await proxy.wait()
+        finally:
+            if proxy.returncode is None:
+                proxy.kill()
 
 
 def test_full_pipes_hold_up_neither_the_program_nor_its_exit():
