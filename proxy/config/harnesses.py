@@ -46,6 +46,12 @@ HIDDEN_TURNS = (
     "<goal_round>",
     "Background subagent ",
     "Time sampled while preparing turn",
+    # browser-use
+    "Heads up: you have repeated a similar action",
+    "The page content has not changed across",
+    "PLANNING NUDGE:",
+    "REPLAN SUGGESTED:",
+    "BUDGET WARNING:",
     # DeerFlow
     "<goal_continuation>",
 )

@@ -12,6 +12,7 @@ from functools import cache
 from proxy.breaker import actions
 from proxy.config import harnesses
 from proxy.conversation import Turn
+from proxy.detect import prompts
 from proxy.memory import index
 from proxy.memory.records import Link
 from proxy.memory.request import KeyedRequest
@@ -22,8 +23,10 @@ _MOST_MENTIONS = 24
 _MOST_COMPARED = 32  # links of each kind
 _STRING = re.compile(r'"((?:[^"\\\n]){3,200})"\s*[,}\]]')
 _BREAK = re.compile(r"\n|[.;,] ")
+# What changes by itself: a step's number, the time, and the numbers that a browser gives a page's elements.
 _COUNTER = re.compile(
-    r"(?i:step|turn|round|iteration|action)[\W_]{0,3}\d+(?: ?(?:of|/) ?\d+)?|^\W{0,2}\d+[.):]|\d\d?:\d\d(?::\d\d)?",
+    r"(?i:step|turn|round|iteration|action)[\W_]{0,3}\d+(?: ?(?:of|/) ?\d+)?|^\W{0,2}\d+[.):] "
+    r"|(?<![\d.])\d\d?:\d\d(?::\d\d)?(?!\d)|\[(?:ref=\w)?\d+\]",
     re.MULTILINE,
 )
 
@@ -77,7 +80,9 @@ def text_key(link: str) -> str:
 
 
 def _text(request: KeyedRequest) -> str:
-    text = "\n".join(event.text for event in request.events)
+    """Without the harness's known nudges, which are no result of the action."""
+    shown = (e for e in request.events if isinstance(e, Turn) or not prompts.is_hidden(e, request.policy))
+    text = "\n".join(event.text for event in shown)
     return text if len(text) <= 2 * _EDGE else f"{text[:_EDGE]}\n{text[-_EDGE:]}"
 
 

@@ -85,7 +85,9 @@ async def passes(folder, program, case, expected, most):
     print("ok  " if good else "FAIL", program, case, f"asks={len(model.asked)} runs={ran} children={children}")
     print("    ", " ".join(output[-600:].split())[-240:] if good else output[-2500:], flush=True)
     if not good and model.asked:
-        print("     The last request:", json.dumps(model.asked[-1].body)[-2500:], flush=True)
+        with tempfile.NamedTemporaryFile(prefix=f"{program}-{case}-", suffix=".jsonl", delete=False) as file:
+            file.writelines(asked.raw + b"\n" for asked in model.asked)
+        print(f"     The requests are in {file.name}.", flush=True)
     return good
 
 
