@@ -3,6 +3,8 @@
 The latest link of a conversation with an order is pinned: it has a second copy that is never evicted.
 """
 
+from dataclasses import replace
+
 from proxy.breaker.breaker import Orders
 from proxy.memory import records, released
 from proxy.memory.records import Judgement, Link, Overview
@@ -90,7 +92,9 @@ async def pin(store: Store, overview: Overview, orders: Orders) -> None:
     for entry in after:
         store.enlist(*entry)
     if matters:
-        store.put(key, records.dumps(overview))
+        # It goes to the disk, so it holds none of the model's words, in which there may be a secret.
+        link = replace(overview.link, reply=None, mentions=[], told=[])
+        store.put(key, records.dumps(replace(overview, link=link)))
     elif old:
         store.delete(key)
     for entry in before - after:

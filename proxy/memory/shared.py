@@ -10,13 +10,13 @@ import contextlib
 import logging
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from proxy.memory.connection import Command, Connection
-from proxy.memory.kept import Kept
-from proxy.memory.store import CLAIM, KEPT, Store, Watcher
+from proxy.memory.kept import Kept, Watcher
+from proxy.memory.store import CLAIM, KEPT, Store
 
 log = logging.getLogger("loopbreak")
 
@@ -47,7 +47,6 @@ class SharedStore(Store):
         self._writes: dict[str | tuple[str, bytes], Command] = {}  # only the latest for each key or list member
         self._queued = 0
         self._reads: list[Read] = []
-        self._watchers: dict[Watcher, str] = {}
         self._fallen: dict[str, list[bytes]] = {}
         self._alive = f"alive:{secrets.token_hex(8)}"  # a key that is missing once the server has lost its data
         self._waited: WeakKeyDictionary[Any, tuple[float, float]] = WeakKeyDictionary()
@@ -109,14 +108,6 @@ class SharedStore(Store):
         answers = await self._ask([Command("members", name)], for_agent=False)
         return list(answers[0]) if answers else await super().members(name)
 
-    @contextlib.contextmanager
-    def watching(self, key: str, watcher: Watcher) -> Iterator[None]:
-        self._watchers[watcher] = key
-        try:
-            yield
-        finally:
-            del self._watchers[watcher]
-
     async def flush(self) -> None:
         await self._ask([])
 
@@ -172,9 +163,9 @@ class SharedStore(Store):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
                     await self._work.wait()
-            if (self._watchers or self.kept.entries) and time.monotonic() - looked >= _POLL_SECONDS:
+            if (self.kept.watchers or self.kept.entries) and time.monotonic() - looked >= _POLL_SECONDS:
                 looked = time.monotonic()
-                self._look(dict(self._watchers))
+                self._look(dict(self.kept.watchers))
                 self._send([Command("get", self._alive)]).add_done_callback(self._restore)
             if self._work.is_set() or self._cooling:
                 self._work.clear()
@@ -184,7 +175,7 @@ class SharedStore(Store):
     def _look(self, watchers: dict[Watcher, str]) -> None:
         def tell(answer: asyncio.Future[list[Any] | None]) -> None:
             for watcher, value in zip(watchers, answer.result() or (), strict=False):
-                if value is not None and watcher in self._watchers:
+                if value is not None and watcher in self.kept.watchers:
                     watcher(value)
 
         self._send([Command("peek", key) for key in watchers.values()]).add_done_callback(tell)

@@ -2,19 +2,17 @@
 
 import contextlib
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from cachetools import Cache, TTLCache
 
-from proxy.memory.kept import Kept
+from proxy.memory.kept import Kept, Watcher
 
 KEPT = "kept:"  # a key that begins so is never evicted for room, and outlives a restart
 CLAIM = "claim:"
 LONGEST_LIST = 1 << 15  # bytes
 # What an entry costs beyond its bytes: its key, its time and its place in the tables. Most entries are little else.
 _OVERHEAD = 520
-
-Watcher = Callable[[bytes], None]
 
 
 class _Entries(TTLCache[str, bytes]):
@@ -94,9 +92,14 @@ class Store:
         """The latest first."""
         return list(reversed(self._lists.get(name, {})))
 
-    def watching(self, key: str, watcher: Watcher) -> contextlib.AbstractContextManager[None]:
-        """Meanwhile, show `watcher` the value now and then, if other processes can write it."""
-        return contextlib.nullcontext()
+    @contextlib.contextmanager
+    def watching(self, key: str, watcher: Watcher) -> Iterator[None]:
+        """Meanwhile, show `watcher` what other processes write under the key, perhaps more than once."""
+        self.kept.watchers[watcher] = key
+        try:
+            yield
+        finally:
+            del self.kept.watchers[watcher]
 
     async def flush(self) -> None:
         """Wait, briefly, until others can read what was written."""

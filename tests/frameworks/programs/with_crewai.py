@@ -16,7 +16,9 @@ def read(path: str) -> str:
     return "no such file"
 
 
-agent = Agent(role="Worker", goal="Work.", backstory="None.", llm=LLM("mock", provider="openai"), tools=[read], max_iter=40)
+agent = Agent(
+    role="Worker", goal="Work.", backstory="None.", llm=LLM("mock", provider="openai"), tools=[read], max_iter=40
+)
 typed = {"output_pydantic": Found} if sys.argv[1] == "typed" else {}
 task = Task(description="Find the settings.", expected_output="The host.", agent=agent, **typed)
 print("ANSWER", Crew(agents=[agent], tasks=[task], cache=False).kickoff().raw)
