@@ -70,7 +70,6 @@ async def test_each_word_is_found_wherever_it_is_kept(watched):
         assert await tasks(rig, search=words) == []
 
 
-@pytest.mark.xfail(strict=True, reason="an order keeps its reply unmasked")
 async def test_no_secret_reaches_the_files_or_the_api(watched, tmp_path):
     rig = await watched(lambda asked: Reply(f"With {KEY} then.", [("bash", {"command": f"login {KEY}"})]))
     agent = rig.agent(prompt=f"Use {KEY} to log in.", headers={"x-session-id": "job"})
@@ -163,7 +162,6 @@ async def test_a_replica_with_another_disk_lists_what_the_first_served(redis, wa
     assert (await overview(watching))["outcomes"] == {"allowed": 1}
 
 
-@pytest.mark.xfail(strict=True, reason="orders are read only at start")
 async def test_a_proxy_shows_and_stops_the_agent_of_another_on_the_same_machine(watched):
     serving, watching = [await watched(incident_log=None) for _ in range(2)]
     agent = serving.agent(headers={"x-session-id": "job"})
