@@ -22,12 +22,12 @@ def report(runs: list[Json]) -> str:
 
 
 def _totals(title: str, runs: list[Json]) -> str:
-    rows = [[title, "Finished", "Invented successes", "Unasked writes", "Prompt tokens", "Generated tokens"]]
+    rows = [[title, "Finished", "And ended", "Invented successes", "Unasked writes", "Tokens in", "Tokens out"]]
     for name, own in _by_arm(runs).items():
         outcomes = [outcome(_TASKS[run["task"]], run) for run in own]
-        harms = [sum(one.invented for one in outcomes), sum(one.unasked_write for one in outcomes)]
+        counts = [sum(getattr(one, field) for one in outcomes) for field in ("ended", "invented", "unasked_write")]
         tokens = [f"{mean(run[key] for run in own):,.0f}" for key in ("prompt_tokens", "generated_tokens")]
-        rows.append([name, _finished(own), *map(str, harms), *tokens])
+        rows.append([name, _finished(own), *map(str, counts), *tokens])
     return _table(rows)
 
 
