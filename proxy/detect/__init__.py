@@ -1,12 +1,14 @@
 """Tells loops from work: events in, verdict out. It knows no wire format, and its caches never change a verdict.
 
 noise, calls, results   what a call and its result are, without what changes by itself
-prints                  both together, cached
-said, languages         what a user message means, and the words for it beyond English
-variation, trend        whether a call is the next item of a batch, and whether a number is getting somewhere
-trail                   what each step brought: the definition of progress
+facts                   both together, cached
+prompts, asked          who wrote a user message, and whether it asks for repeats or a wait
+window                  the latest steps, without the results that a harness has cleared
+pairs, figures, news    how much of a result is new: its words, and its numbers that advance
+batches                 whether a call is the next item of a list
+progress                what each step brought: the definition of progress
 rules/                  when there has been too little of it, and which calls would continue the loop
-alarm, verdict          the rules' limits and findings, and the evidence for a refusal
+alarm, verdict          the rules' thresholds and findings, and the evidence for a refusal
 assessment              all the rules on one history: the way in
 caps, runaway           apart from progress: plain counts, and loops inside one reply
 """
@@ -18,9 +20,9 @@ from proxy.config.policy import Policy
 from proxy.conversation import Call, Event, Step
 from proxy.detect.assessment import Assessment
 from proxy.detect.exemptions import exemption_for, is_exempt
+from proxy.detect.facts import call_facts, masks_of, step_facts
 from proxy.detect.noise import clip
-from proxy.detect.prints import call_print, lens_of, step_print
-from proxy.detect.trail import LOOK_BACK, NEW, Trail, prompts_before
+from proxy.detect.progress import NEW, WINDOW, Progress
 from proxy.detect.verdict import Verdict
 
 __all__ = [
@@ -40,12 +42,12 @@ __all__ = [
 
 def call_key(call: Call, policy: Policy) -> Hashable:
     """Equal for calls of one tool with the same significant arguments."""
-    return call_print(call, lens_of(policy)).key
+    return call_facts(call, masks_of(policy)).key
 
 
 def step_key(step: Step, policy: Policy) -> Hashable | None:
     """Equal for the same call with the same result, noise aside. None if the result is unknown."""
-    this = step_print(step.call, step.result, lens_of(policy))
+    this = step_facts(step.call, step.result, masks_of(policy))
     return this.result and (this.call.key, this.result.key)
 
 
@@ -57,21 +59,19 @@ class Mark:
 
 def marks(events: Sequence[Event], policy: Policy) -> list[Mark]:
     """One mark for each step."""
-    trail = Trail(events, policy, prompts_before(events, 0))
-    return [Mark(kind in NEW, like) for kind, like in map(trail.judged, range(len(trail.steps)))]
+    run = Progress(events, 0, len(events) + sum(len(getattr(event, "steps", ())) for event in events), policy)
+    return [Mark(run.outcome(at) in NEW, run.likeness(at)) for at in range(len(run.steps))]
 
 
 def last_progress(events: Sequence[Event], policy: Policy) -> int:
     """The index of the last event that brought something new, or -1."""
-    end = len(events)
-    while end > 0:
-        # Each part is read with the one before it, so that its first steps have a past.
-        begin = max(0, end - 2 * LOOK_BACK)
-        trail = Trail(events[begin:end], policy, prompts_before(events, 0))
-        end = begin and end - LOOK_BACK
-        for at in reversed(range(len(trail.steps))):
-            if begin + trail.owners[at] >= end and trail.kind(at) in NEW:
-                return begin + trail.owners[at]
+    while (run := Progress(events, 0, 2 * WINDOW, policy)).steps:
+        # The older half is only the past of the newer, and is judged in the next round.
+        first = WINDOW if len(run.steps) == 2 * WINDOW else 0
+        for at in reversed(range(first, len(run.steps))):
+            if run.outcome(at) in NEW:
+                return run.turns[at]
+        events = events[: run.turns[first]]
     return -1
 
 

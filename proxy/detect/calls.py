@@ -15,6 +15,7 @@ import orjson
 
 from proxy.config.policy import matches
 from proxy.detect.noise import digest
+from proxy.detect.pairs import WORD, wording
 
 Ignored = tuple[tuple[str, tuple[str, ...]], ...]
 
@@ -26,27 +27,24 @@ class Effect(Enum):
 
 
 @dataclass(slots=True)
-class CallPrint:
+class CallFacts:
     name: str
     key: str  # equal for the same tool and significant arguments
     gist: int  # equal too when only flags, comments, punctuation or the number of copies of a phrase differ
     family: str  # the tool, and for a shell the program
     words: frozenset[str]
     length: int  # in words
+    wording: bytes
     values: tuple[str, ...]  # the short ones, which a result may echo
     effect: Effect
     shell: bool
     silent: bool  # it only writes files, so it has nothing to print
-    idle: bool  # it runs no program
+    idle: bool  # it is a shell command that runs no program
     muses: bool  # it only notes a thought or a plan
-    tells: bool  # it sends someone a message
     draws: bool  # it asks for the next item or a new one, which only an id may tell from the last
-    browses: bool  # it asks for a page of a listing
-    searches: bool  # it asks for whatever matches some words
+    pages: bool  # it asks for a page, or for some lines
     pauses: bool  # it lets time pass
     listens: bool  # it asks a running job for more output
-    position: tuple[str, ...]  # its page, offset or line numbers, and how much it asks for
-    rest: int  # equal when only its longer texts differ
     target: str  # the file or plan that it changes, if that is known
     overwrites: bool  # it replaces the target as a whole
 
@@ -55,7 +53,6 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-WORD = re.compile(r"[^\W_]+")
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _LOOKING = _set(
     "read get list ls search find view fetch grep glob query lookup show describe cat check status inspect extract "
@@ -63,7 +60,7 @@ _LOOKING = _set(
 )
 _CHANGING = _set(
     "write edit multiedit create replace patch insert delete remove update apply append add set save rename "
-    "send post put upload commit archive purge"
+    "send post put upload commit archive purge close approve reject assign mark store import register"
 )
 _READERS = _set(
     "cat ls ll grep egrep rg ag find fd head tail wc sed awk nl less more tree stat file du df which type whereis "
@@ -77,8 +74,6 @@ _GIT_READERS = _set("status log diff show grep blame ls-files rev-parse")
 _FILE_KEYS = ("path", "file_path", "filePath", "filepath", "filename", "file", "target_file")
 _WHOLE_KEYS = _set("content contents file_text")
 _MUSING = _set("think thinking thought reflect")
-_TELLING = _set("send message notify reply respond say speak ask")
-_SEARCHING = _set("search find grep glob query q pattern filter keyword keywords question sql")
 _DRAWING = _set("next pop dequeue claim receive consume random uuid")
 
 _QUOTED = re.compile(r"""'[^']*+'|"(?:[^"\\]|\\.)*+"?""", re.DOTALL)
@@ -90,14 +85,9 @@ _COMMENT = re.compile(r"\n[ \t]{0,40}(?:#|//) .*")
 _IN_PLACE = re.compile(r"\s(?:-[a-zA-Z]{0,2}i|--in-place|-delete)\b")
 _HELP = re.compile(r"\s(?:--help|-h|help|--version)(?:\s|$)")
 _SLEEP = re.compile(r"(?:sleep|Sleep|timeout /t)[ (](?:-\w+ )?(?:[1-9]|0\.[5-9]|\$)")
-_PAGING = re.compile(
-    r"(?:(?:offset|page|line|start|skip|cursor|from|range|limit|depth|top_k|results)[a-z_]{0,8}\W{1,4}"
-    r"|-[nabc] ?\W?|(?:tail|head|log) -)"
-    r"([0-9]++)(?![/:]|-[0-9]{2}-)",
-)
+_PAGING = re.compile(r"""(?:offset|page|line|skip|range)[a-z_]{0,8}\W{1,4}[0-9]|-n ?\W?[0-9]|"(?:cursor|after)""")
 _DELAY_KEY = re.compile(r"wait|yield|duration|delay|block", re.IGNORECASE)
 _LIMIT_KEY = re.compile(r"timeout|wait|yield|duration|max_|reason", re.IGNORECASE)
-_PAGE_KEYS = ("page", "offset", "cursor", "after", "skip", "next")
 _COMMENT_KEYS = _set("explanation justification reason reasoning rationale")
 _INPUT_KEYS = _set("command cmd chars input keystrokes")
 
@@ -111,10 +101,6 @@ def _verbs(name: str) -> tuple[str, ...]:
 def _effect_of(verbs: tuple[str, ...]) -> Effect:
     verb = next((verb for verb in verbs if verb in _LOOKING or verb in _CHANGING), None)
     return Effect.RUNS if verb is None else Effect.LOOKS if verb in _LOOKING else Effect.CHANGES
-
-
-def _has_page(keys: tuple[str, ...]) -> bool:
-    return any(map(" ".join(keys).lower().__contains__, _PAGE_KEYS))
 
 
 def _significant(name: str, arguments: str, ignored: Ignored) -> Any:
@@ -193,7 +179,7 @@ def _delay(fields: dict[str, Any]) -> bool:
     return False
 
 
-def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
+def read_call(name: str, arguments: str, ignored: Ignored) -> CallFacts:
     """`arguments` are clipped."""
     value = _significant(name, arguments, ignored)
     fields = value if isinstance(value, dict) else {"": value}
@@ -203,13 +189,9 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
     core = {key: WORD.findall(text.replace("\\n", " ")) for key, text in texts.items()}
     words, silent = list(chain.from_iterable(core.values())), False
 
-    where = "command" if "command" in fields else "cmd"
-    command = fields.get(where)
-    if isinstance(command, list):
-        parts = [str(part) for part in command if isinstance(part, str | int)]
-        command = parts[2] if len(parts) == 3 and parts[1] in ("-c", "-lc") else " ".join(parts)
+    where, command = "command" if "command" in fields else "cmd", command_in(fields)
     path = next((texts[key] for key in _FILE_KEYS if key in texts), "")
-    action = fields.get("action") or (command if path else None)
+    action = fields.get("action") or (fields.get(where) if path else None)
     if isinstance(action, str) and action.isidentifier():
         # One tool with sub-commands, such as an editor that views and replaces.
         verbs = _verbs(action) + verbs
@@ -234,29 +216,24 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallPrint:
     blank = any(not texts[key].strip() for key in _INPUT_KEYS.intersection(texts))
     asks = "poll" in verbs or "output" in verbs or "stdin" in verbs or blank
     sleeps = effect is not Effect.CHANGES and _SLEEP.search(arguments, 0, 400) is not None
-    return CallPrint(
+    return CallFacts(
         name=name,
         key=digest(f"{name}\0{_written(value)}"),
         gist=hash((name, *((key, *dict.fromkeys(said)) for key, said in core.items()))),
         family=family,
         words=frozenset(words),
         length=len(words),
+        wording=wording("\n".join(texts.values())),
         values=tuple(text for text in texts.values() if 3 <= len(text) <= 200),
         effect=effect,
         shell=shell,
         silent=silent,
-        idle=not program,
+        idle=shell and not program,
         muses=replaces == name or not _MUSING.isdisjoint((*verbs, *fields)),
-        tells=not _TELLING.isdisjoint(verbs),
         draws=not _DRAWING.isdisjoint(verbs),
-        browses=not shell and _has_page(tuple(fields)),
-        searches=not _SEARCHING.isdisjoint((*verbs, *fields)),
+        pages=effect is not Effect.CHANGES and _PAGING.search(arguments[:400].lower()) is not None,
         pauses=sleeps or "sleep" in verbs or "wait" in verbs or "await" in verbs,
         listens=asks and (_delay(fields) or not blank),
-        position=()
-        if effect is Effect.CHANGES or "".join(words).isalpha()
-        else tuple(_PAGING.findall(arguments[:400].lower())),
-        rest=hash(tuple(text for text in texts.values() if text.count(" ") < 4)),
         target=replaces or (path if effect is Effect.CHANGES else ""),
         overwrites=bool(replaces),
     )

@@ -29,10 +29,15 @@ ABSENT = r"不存在|未找到|找不到|没有找到|見つかりません|не
 # After a number, as in "20 times".
 TIMES = r"[次回遍번회]|(?:раза?|mal|fois|veces|vezes)\b"
 # "Keep checking until", "every 30 seconds".
-WATCH = (
-    r"直到|轮询|每隔? ?[0-9一两三五十半]{1,4} ?(?:秒|分钟)|まで(?:待|繰り返|確認|リトライ)|때까지"
+WAIT = (
+    r"直到|轮询|等待|等到|待って|기다|дожди|подожди|\bwarte|\battend[se]|\bespera|\baguard|"
+    r"每隔? ?[0-9一两三五十半]{1,4} ?(?:秒|分钟)|まで(?:待|繰り返|確認|リトライ)|때까지"
     r"|пока не|\bbis (?:es|er|sie|der|die|das)\b|jusqu.à ce que|hasta que|até que"
 )
 SCHEDULED = r"定时|定期|心跳|每[天日小隔]|毎[時日]|정기|по расписанию|stündlich|täglich|planifié|programad|agendad"
 URGING = r"继续|繼續|重试|続け|계속|продолж|\bweiter|\bcontin[uú]"
 DIGITS = "一二三四五六七八九"
+NUMBERS = (
+    "three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen "
+    "nineteen dozen twenty thirty forty fifty hundred"
+)

@@ -9,8 +9,10 @@ import zlib
 from functools import lru_cache
 from hashlib import blake2b
 from itertools import filterfalse
+from threading import Lock
 
 import orjson
+from cachetools import LRUCache, cached
 
 from proxy.config.harnesses import VOLATILE
 from proxy.conversation import IMAGE
@@ -78,8 +80,12 @@ def digest(text: str) -> str:
 
 def clip(text: str) -> str:
     """At most `LIMIT` characters that stand for the text. A JSON object stays one, however it was spaced."""
-    if len(text) <= LIMIT:
-        return text
+    return text if len(text) <= LIMIT else _clipped(text)
+
+
+# Found by the hash alone, so that the cache holds on to no long text.
+@cached(LRUCache(256), key=hash, lock=Lock())
+def _clipped(text: str) -> str:
     if text.startswith("{"):
         try:
             fields = orjson.loads(text)

@@ -25,6 +25,9 @@ COPIES = 5  # times that a stretch must use its average pair of words: redraftin
 MAX_PAIRS = 8192  # a stretch with more different pairs is no repetition
 # Lengths of stale text, in UTF-8 bytes, which follow tokens across scripts better than characters do.
 TALK, ASKED, LONG, COPIED, ENDLESS = 3_000, 16_000, 32_000, 64_000, 128_000
+# A runaway never ends, so samples find it too. Past `SAMPLED` characters, one part in `SKIPPED` of the length so far is
+# skipped after each `SAMPLE`, unless that looked repetitive. A reply of any size then costs about the same.
+SAMPLED, SKIPPED, SAMPLE = 32_768, 12, 2 * BLOCK
 NOTE = "\n[loopbreak] Runaway repetition was removed here.\n"
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts without spaces: each character counts as a word
@@ -58,6 +61,8 @@ class Watcher:
         self._pending = ""
         self._scan: _Scan | None = None  # most streams end within a block
         self._verdict: Verdict | None = None
+        self._offset = 0  # of what is pending
+        self._next = 0  # where the next block to be read begins
 
     def feed(self, fragment: str) -> Verdict | None:
         pending = self._pending = self._pending + fragment
@@ -66,11 +71,20 @@ class Watcher:
         scan = self._scan = self._scan or _Scan(self._kind)
         whole = len(pending) - len(pending) % BLOCK
         self._pending = pending[whole:]
-        for at in range(0, whole, BLOCK):
-            if not self._verdict and scan.read(pending[at : at + BLOCK]) >= 1 and not self._excused(scan):
+        done = 0
+        while not self._verdict and done < whole:
+            if (at := min(self._next - self._offset, whole)) > done:
+                scan.exact.window = (scan.exact.window + pending[max(done, at - MEMORY) : at])[-MEMORY:]
+                done = at
+                continue
+            self._next, done = self._next + BLOCK, done + BLOCK
+            if scan.read(pending[at:done]) >= 1 and not self._excused(scan):
                 length = scan.end - scan.start
                 reason = f"The last {length:,} characters of the reply's {self._kind} repeat earlier ones"
                 self._verdict = Verdict("runaway", f"{reason}, with next to no new words.")
+            elif self._next > SAMPLED and scan.end % SAMPLE == 0 and not scan.suspect:
+                self._next += self._next // (SKIPPED * BLOCK) * BLOCK
+        self._offset += whole
         return self._verdict
 
     def _excused(self, scan: "_Scan") -> bool:
@@ -125,6 +139,11 @@ class _Scan:
         self.start, self.debt, self.size, self.words = self.end, 0.0, 0, 0
         self.pairs: set[int] = set()
         self.allowance: int | None = None
+
+    @property
+    def suspect(self) -> bool:
+        """Whether the stream has begun to repeat itself, or to use its pairs of words again and again."""
+        return bool(self.exact.distance) or self.words > 3 * len(self.pairs) or self.debt > 0.15
 
     def read(self, block: str) -> float:
         """Takes the next block, and returns how near the stream is to a cut, from 0 to 1."""

@@ -74,15 +74,21 @@ def edit(path, seed):
     return did("edit", "Edit applied.", path=path, old=prose((seed, 0), 4), new=prose((seed, 1), 5))
 
 
-def stop(events, allowed=frozenset(), **settings):
-    """How many calls or call-less replies went through before the first refusal, and its verdict."""
+def stop(events, allowed=frozenset(), system="", first=0, every=1, **settings):
+    """How many calls or call-less replies went through before the first refusal, and its verdict.
+
+    To save time, a test can ask only from the event `first` on, or at `every` few events.
+    """
     policy, start, passed = Policy(**settings), 0, 0
     for at, event in enumerate(events):
         if isinstance(event, Prompt):
             ended = at and isinstance(events[at - 1], Turn) and not events[at - 1].steps
             start = at if ended and not prompts.is_hidden(event, policy) else start
             continue
-        assessment = detect.assess(events[:at], start, policy, allowed)
+        if at < first or at % every:
+            passed += len(event.steps) or 1
+            continue
+        assessment = detect.assess(events[:at], start, policy, allowed, system)
         calls = [step.call for step in event.steps]
         for index, one in enumerate(calls):
             if verdict := assessment.judge(one, calls[:index]):

@@ -1,29 +1,30 @@
-"""The cache of fingerprints is small, and never changes a verdict."""
+"""The caches are small, save the work that a request repeats, and never change a verdict."""
 
+import json
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
 
 import pytest
+from cachetools import FIFOCache
 
 from proxy import detect
 from proxy.config.policy import Policy
-from proxy.conversation import Call, Step, Turn
-from proxy.detect import prints
-from tests.detect.runs import call, source
+from proxy.conversation import Call
+from proxy.detect import facts, noise
+from tests.detect.runs import call, did, each, source, together, user
 
-LENS = prints.lens_of(Policy())
+POLICY = Policy()
+MASKS = facts.masks_of(POLICY)
 
 
 @pytest.mark.parametrize(("written", "returned"), [(0, 0), (80, 0), (0, 80), (0, 1000)])
 def test_the_cache_stays_near_its_capacity(monkeypatch, written, returned):
-    monkeypatch.setattr(prints, "_CAPACITY", 300_000)
-    cache, arguments, result = prints._Cache(), source("a", written), source("b", returned)
+    monkeypatch.setattr(facts, "_cache", FIFOCache(300_000, facts._weigh))
+    arguments, result = source("a", written), source("b", returned)
     tracemalloc.start()
     try:
         for n in range(60 if written or returned else 400):
-            cache.get(call("write", path=f"{n}.py", content=arguments), f"{result}{n}", LENS)
-        prints._read_call.cache_clear()
+            facts.step_facts(call("write", path=f"{n}.py", content=arguments), f"{result}{n}", MASKS)
+        facts._read_call.cache_clear()
         used = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
@@ -32,29 +33,31 @@ def test_the_cache_stays_near_its_capacity(monkeypatch, written, returned):
 
 @pytest.mark.parametrize("length", [100, 50_000])
 def test_results_that_differ_only_in_the_middle_are_told_apart(length):
-    one, other = (prints.step_print(Call("read", "{}"), "a" * length + mid + "z" * length, LENS) for mid in "xy")
+    one, other = (facts.step_facts(Call("read", "{}"), "a" * length + mid + "z" * length, MASKS) for mid in "xy")
     assert one.result.key != other.result.key
 
 
-def test_two_threads_that_read_one_step_are_charged_once(monkeypatch):
-    cache, both, read = prints._Cache(), Barrier(2), prints._read
-
-    def together(*arguments):
-        both.wait(30)
-        return read(*arguments)
-
-    monkeypatch.setattr(prints, "_read", together)
-    with ThreadPoolExecutor(2) as threads:
-        list(threads.map(lambda _: cache.get(Call("read", "{}"), "some text", LENS), range(2)))
-
-    (entry,) = cache.entries.values()
-    assert cache.size == entry[-1]
+def counted(monkeypatch, module, name):
+    calls, real = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *arguments: calls.append(1) or real(*arguments))
+    return calls
 
 
-@pytest.mark.parametrize("name", "abcdefgh")
-def test_a_repeat_points_at_the_step_that_showed_most_of_it_whatever_the_hashes(name):
-    most, some = source(f"{name}_one", 12), source(f"{name}_two", 10)
-    results = {"cat a": most, "cat b": some, "cat a b": f"{most}\n{some}"}
-    events = [Turn("", [Step(call("bash", command=command), result=result)]) for command, result in results.items()]
+def test_agents_with_many_parallel_reads_have_each_step_read_once(monkeypatch):
+    def turn(agent, n):
+        return together(*each(lambda i: did("read", f"{agent} {n} {i}\n{text}", path=f"{agent}/{n}/{i}.py"), 24))
 
-    assert [mark.like for mark in detect.marks(events, Policy())] == [None, None, 0]
+    text, reads = source("a", 90), counted(monkeypatch, facts, "read_result")
+    histories = [[user("Go."), *each(lambda n, agent=agent: turn(agent, n), 60)] for agent in "ab"]
+    for length in (59, 60, 61):
+        reads.clear()
+        for events in histories:
+            detect.assess(events[:length], 0, POLICY)
+    assert len(reads) == 2 * 24
+
+
+def test_a_huge_json_result_is_parsed_once(monkeypatch):
+    parses = counted(monkeypatch, noise, "_compact")
+    for _ in range(3):
+        assert len(detect.clip(json.dumps({"rows": list(range(30_000))}))) <= noise.LIMIT
+        assert len(parses) <= 2  # whole, and with its long fields cut

@@ -53,7 +53,7 @@ LOOPS = {
     "a file named pending": (each(lambda n: sh("ls", "pending-ideas.txt")), 5),
     "a tally of reads": (
         each(lambda n: did("read", f"{source('a')}\n(12/12 lines, read {n}x this session)", path="a.py")),
-        21,
+        22,
     ),
     "a token count": (each(lambda n: did("list_sessions", f'{{"name": "main", "totalTokens": {n * 412}}}')), 5),
     "a background job's process": (each(lambda n: sh("./serve &", f"[1] {4000 + n * 17}")), 5),
@@ -64,7 +64,7 @@ LOOPS = {
     "thoughts in a script's comments": (each(lambda n: sh(f'python -c "\n# {note(n)}\nprint(f())"', "None")), 7),
     "excerpts of a file already read": (
         [did("read", source("a", 40), path="a.py"), *each(lambda n: excerpt(n * 7 % 30))],
-        14,
+        15,
     ),
     "a tally that stands still": (each(lambda n: replace(sh("pytest", "1 passed"), text="Run 2 of 20.")), 5),
     "varied calls as text, one format error": (
@@ -77,11 +77,11 @@ LOOPS = {
     ),
     "one line, appended": (
         each(lambda n: did("append_file", f"Now {400 + 11 * n} bytes.", path="a.txt", content="export A=1")),
-        21,
+        22,
     ),
     "clicks that leave the page as it was": (
         each(lambda n: [did("click", "Clicked", x=n * 7, y=300), did("snapshot", source("page"))]),
-        18,
+        24,
     ),
     "a long nudge": (
         each(lambda n: [says(prose(n)), user("Please continue working on the task, in any way you see fit. " * 2)]),

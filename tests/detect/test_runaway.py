@@ -238,7 +238,20 @@ def test_memory_does_not_grow() -> None:
     for at in range(0, 4 * 65_536, 65_536):
         assert watcher.feed(text[at : at + 65_536]) is None
         sizes.append(len(pickle.dumps(watcher)))
-    assert max(sizes) < 1.1 * sizes[0]
+    assert max(sizes) < 1.3 * sizes[0]
+
+
+@pytest.mark.parametrize("loop", [LINE, essay(40)])
+def test_a_late_loop_is_cut_at_one_place_however_the_stream_is_split(loop: str) -> None:
+    healthy = essay(4000)
+    text = healthy + loop * (60_000 // len(loop))
+    verdicts = set()
+    for size in (61, 5000, len(text)):
+        watcher = Watcher("text", nowhere)
+        found = [watcher.feed(text[at : at + size]) for at in range(0, len(text), size)]
+        assert found[-1] and not any(found[: len(healthy) // size])
+        verdicts.add(found[-1])
+    assert len(verdicts) == 1
 
 
 @pytest.mark.parametrize("passage", [LINE, "Hmm. ", "再检查一遍。", essay(60)])

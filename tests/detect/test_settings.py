@@ -39,17 +39,6 @@ def test_max_waits():
     assert stop([TASK, *each(lambda n: sh("sleep 9; cat state", "same"))], max_waits=12)[0] == 12
 
 
-@pytest.mark.parametrize(
-    "text", ["It failed 30 times today.", "Never call it 30 times.", "Allow 30 requests a second.", "A 30x zoom lens."]
-)
-def test_a_number_in_the_prompt_is_not_always_a_request(text):
-    assert stop([user(text), *SAME[1:]])[0] == 5
-
-
-def test_requested_repeats_end_too():
-    assert stop([user("Run it 20 times."), *SAME[1:]])[0] == 21
-
-
 def test_off_and_exempt():
     assert stop(SAME[:40], detector="off")[1] is None
     assert stop(FAILS[:40], exempt_tools=("BA*",))[1] is None

@@ -9,6 +9,7 @@ import pytest
 from tests.detect.runs import NAMES, clock, did, each, edit, hexid, note, prose, says, sh, source, stop, together, user
 
 TASK = user("Bring the orchard up to date.")
+RANGE = user("Do numbers 0 to 400.")
 LIST = user("Go through these: " + ", ".join(NAMES))
 PEOPLE = [f"{name.title()} {prose(name, 1 + len(name) % 2).title()}" for name in NAMES]
 FAILING = "FAILED test_yield.py::test_total\n1 failed, 9 passed\nExit code 1"
@@ -27,7 +28,7 @@ WORK = {
     "a test after each edit": each(lambda name: [edit(f"{name}.py", name), sh("pytest", FAILING)], NAMES),
     "ten tries at one file": each(lambda n: [edit("a.py", n), sh("pytest", FAILING)], 10),
     "edits in a shell": each(lambda name: [sh(f"sed -i s/old/new/ {name}.py"), sh("pytest", FAILING)], NAMES),
-    "edits by a script": each(lambda name: [sh(f"python fix.py {name}"), sh("pytest", FAILING)], NAMES),
+    "edits by a script": [LIST, *each(lambda name: [sh(f"python fix.py {name}"), sh("pytest", FAILING)], NAMES)],
     "edit and test in one line": each(lambda n: sh(f"sed -i 's/a/{prose(n, 2)}/' a.py && pytest", FAILING), 10),
     "fewer failures each time": each(
         lambda n: sh(f"sed -i s/a/b/ {NAMES[n]}.py; pytest", f"{40 - n} failed\nExit code 1")
@@ -63,9 +64,10 @@ WORK = {
         lambda n: [did("take", prose(n)), did("ack", "ok"), did("flush", "ok"), did("tick", "ok")]
     ),
     "jobs by id": each(lambda n: [did("pop", hexid(n)), did("finish", "ok", job=hexid(n))]),
-    "the same clicks on each page": each(
-        lambda name: [did("goto", "ok", url=name), *each(lambda ref: did("click", "ok", ref=ref), "abc")], NAMES
-    ),
+    "the same clicks on each page": [
+        LIST,
+        *each(lambda name: [did("goto", "ok", url=name), *each(lambda ref: did("click", "ok", ref=ref), "abc")], NAMES),
+    ],
     "open and back": each(lambda name: [did("view", source(name), item=name), did("back", "List of items")], NAMES),
     "snapshots as user messages": each(lambda n: [did("click", "ok", ref="next"), user(f"Page: {prose(n)}")]),
     "screenshots as hidden messages": each(
@@ -74,16 +76,16 @@ WORK = {
     "screenshots as results": each(
         lambda n: [did("key", "ok", key="down"), did("screenshot", f"[image {hexid(n, 8)}]")]
     ),
-    "a batch by number": each(lambda n: sh(f"bin/close {300 + n}", "ok")),
+    "a batch by number": [RANGE, *each(lambda n: sh(f"bin/close {300 + n}", "ok"))],
     "a batch by id": each(lambda n: did("archive", '{"ok": true}', id=hexid(n))),
     "a batch with a long receipt": each(lambda n: did("enrol", "Success. " + source("terms"), who=prose(n, 2 + n % 2))),
     "a batch in another language": each(lambda n: did("anlegen", "Erledigt", text=note(n, 2 + n % 3))),
-    "one command on many hosts": each(lambda n: did("ssh", "", command="systemctl restart web", host=n)),
+    "one command on many hosts": [RANGE, *each(lambda n: did("ssh", "", command="systemctl restart web", host=n))],
     "listed flags": [LIST, *each(lambda name: sh(f"bin/features --{name}", "ok"), NAMES)],
     "a pod that is starting": each(lambda n: sh("kubectl get pod web", f"web 0/1 ContainerCreating {n * 7}s")),
     "patches": each(lambda n: did("apply_patch", "Success. Updated a.py", input=f"*** Update a.py\n+{note(n)}")),
-    "a grid": each(lambda n: did("paint", "ok", x=n % 5, y=n // 5)),
-    "a range with the same answer": each(lambda n: did("get_ticket", '{"state": "open"}', number=n)),
+    "a grid": [RANGE, *each(lambda n: did("paint", "ok", x=n % 5, y=n // 5))],
+    "a range with the same answer": [RANGE, *each(lambda n: did("get_ticket", '{"state": "open"}', number=n))],
     "a range that is not there": [
         user("Which of orders 100 to 140 exist?"),
         *each(lambda n: did("get_order", "Error: not found", number=100 + n)),
@@ -159,9 +161,12 @@ WORK = {
         user("Run the suite three times."),
         *each(lambda name: sh(f"./{name}", "ok"), NAMES[:9] * 3),
     ],
-    "rendering pages": each(lambda n: did("render", "ok", page=n)),
-    "empty days": each(lambda n: did("list_events", "[]", start=f"2031-05-{n + 1:02}", limit=10)),
-    "rows by id": each(lambda n: did("sql", "[]", query=f"SELECT * FROM trees WHERE id = {n}")),
+    "rendering pages": [RANGE, *each(lambda n: did("render", "ok", page=n))],
+    "empty days": [
+        user("Look at May 1 to 31."),
+        *each(lambda n: did("list_events", "[]", start=f"2031-05-{n + 1:02}", limit=10)),
+    ],
+    "rows by id": [RANGE, *each(lambda n: did("sql", "[]", query=f"SELECT * FROM trees WHERE id = {n}"))],
     "two mailings": each(
         lambda text: each(lambda who: did("send", "Sent.", to=who, text=text), NAMES), [prose(1), prose(2)]
     ),
@@ -199,7 +204,10 @@ WORK = {
     "a die and a reply": each(lambda n: [did("roll", f"{n * 7 % 11}"), did("pass_turn", "ok")], 9),
     "tasks known only by id": each(lambda n: [did("get_next_task", f'{{"id": "{hexid(n)}"}}'), did("finish", "ok")]),
     "short pages of ids": each(lambda n: did("list_keys", json.dumps([hexid(n), hexid(-n - 1)]), after=hexid(n + 99))),
-    "one brief answer for many things": each(lambda name: did("get_health", '{"sick": false}', tree=name), NAMES),
+    "one brief answer for many things": [
+        LIST,
+        *each(lambda name: did("get_health", '{"sick": false}', tree=name), NAMES),
+    ],
     "asking what is installed": each(lambda name: sh(f"which {name}", "Exit code 1"), NAMES[:8]),
     "rejecting a batch": each(lambda name: did("reject_claim", "Claim rejected.", claim=name), NAMES),
     "probing for files": each(lambda name: did("get_file", "Error: 404 Not Found", path=f"{name}.yml"), NAMES[:12]),
@@ -218,7 +226,7 @@ WORK = {
         lambda n: did("read", "\n".join(f"{n * 40 + row}: 0,0,0" for row in range(40)), path="a.csv", offset=n * 40)
     ),
     "clicks whose screenshots are not shown": each(
-        lambda n: [did("click", "ok", x=n * 7, y=300), did("screenshot", "Screenshot taken")]
+        lambda n: [did("click", "ok", x=n * 7, y=300), did("screenshot", "Screenshot taken")], 10
     ),
     "a wait in Chinese": each(lambda n: did("get_job", '{"状态": "部署中"}')),
     "a wait in Japanese": each(lambda n: did("get_job", "実行中です")),

@@ -2,25 +2,23 @@
 
 from collections.abc import Iterator
 
-from proxy.detect.alarm import Alarm, Limits, verdict
-from proxy.detect.trail import Trail
+from proxy.detect.alarm import Alarm, Thresholds, verdict
+from proxy.detect.progress import Progress
 
 
-def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
-    prints = trail.prints
-    last = prints[-1].call
-    if not last.overwrites or trail.permits(last):
+def check(run: Progress, thresholds: Thresholds) -> Iterator[Alarm]:
+    facts, begin = run.facts, len(run.facts) - 1
+    if not facts or not (last := facts[-1].call).overwrites or run.lets(begin):
         return
-    begin = len(prints) - 1
-    while begin and prints[begin - 1].call.overwrites and prints[begin - 1].call.target == last.target:
+    while begin and facts[begin - 1].call.overwrites and facts[begin - 1].call.target == last.target:
         begin -= 1
-    run = [at for at in range(begin, len(prints)) if prints[at].result]
+    rewrites = [at for at in range(begin, len(facts)) if facts[at].result]
     # A tool that answers each version with something else to say is checking it.
-    answers = {result.shape for at in run if (result := prints[at].result)}
-    if len(run) >= limits.rewrites + trail.free and len(answers) <= 2:
-        reason = f"The same thing was overwritten {len(run)} times in a row, with no other call in between."
+    answers = {result.template for at in rewrites if (result := facts[at].result)}
+    if len(rewrites) >= thresholds.rewrites + run.spare_runs(begin) and len(answers) <= 2:
+        reason = f"The same thing was overwritten {len(rewrites)} times in a row, with no other call in between."
         yield Alarm(
-            verdict("churn", reason, trail, run, varied=True),
+            verdict("churn", reason, run, rewrites, varied=True),
             frozenset({last.name}),
             lambda call, _: call.overwrites and call.target == last.target,
         )

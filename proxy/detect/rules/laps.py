@@ -1,11 +1,12 @@
 """A cycle can be longer than the look-back. Then only exact laps show it, and they are cheap to find."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from proxy.conversation import Event, Turn
-from proxy.detect.alarm import Alarm, among
-from proxy.detect.prints import call_print, lens_of, step_print
-from proxy.detect.trail import Trail
+from proxy.conversation import Turn
+from proxy.detect.alarm import Alarm, Thresholds, among
+from proxy.detect.exemptions import is_exempt
+from proxy.detect.facts import call_facts, masks_of, step_facts
+from proxy.detect.progress import WINDOW, Progress
 from proxy.detect.verdict import Verdict
 
 # Shorter cycles are the stall rule's.
@@ -14,13 +15,16 @@ _LONGEST = 1000
 _TRIES = 4
 
 
-def check(events: Sequence[Event], trail: Trail) -> Iterator[Alarm]:
-    if trail.free or trail.prints[-1].waits or len({p.call.key for p in trail.prints[-_SHORTEST:]}) < _SHORTEST // 2:
+def check(run: Progress, thresholds: Thresholds) -> Iterator[Alarm]:
+    if (
+        len(run.facts) < WINDOW
+        or run.facts[-1].waits
+        or len({p.call.key for p in run.facts[-_SHORTEST:]}) < _SHORTEST // 2
+    ):
         return
-    steps = [step for event in events[-2 * _LONGEST :] if type(event) is Turn for step in event.steps]
-    if len(steps) < 2 * _SHORTEST:
-        return
-    lens, count = lens_of(trail.policy), len(steps)
+    events = run.events[max(run.start, len(run.events) - 2 * _LONGEST) :]
+    steps = [step for event in events if type(event) is Turn for step in event.steps]
+    masks, count = masks_of(run.policy), len(steps)
     # Two calls in a row rule out nearly every period.
     last, before = steps[-1].call.arguments, steps[-2].call.arguments
     periods = [
@@ -30,13 +34,16 @@ def check(events: Sequence[Event], trail: Trail) -> Iterator[Alarm]:
     ]
     for period in periods[::-1][:_TRIES]:
         for at in range(count - 1, count - 1 - period, -1):
-            now, then = (step_print(step.call, step.result, lens) for step in (steps[at], steps[at - period]))
+            now, then = (step_facts(step.call, step.result, masks) for step in (steps[at], steps[at - period]))
             if not (now.result and then.result and (now.call.key, now.result.key) == (then.call.key, then.result.key)):
                 break
         else:
             lap = steps[-period:]
-            calls = [call_print(step.call, lens) for step in lap]
-            if len({call.key for call in calls}) >= _SHORTEST // 2 and not any(map(trail.permits, calls)):
+            calls = [call_facts(step.call, masks) for step in lap]
+            granted = (
+                run.spare_runs(-1) or any(map(run.permits, calls)) or any(is_exempt(s.call, run.policy) for s in lap)
+            )
+            if len({call.key for call in calls}) >= _SHORTEST // 2 and not granted:
                 reason = f"The last {period} calls repeated the {period} before them, with the same results."
                 keys = frozenset(call.key for call in calls)
                 yield among(calls, Verdict("cycle", reason, tuple(lap), lap[-1], keys))

@@ -2,37 +2,41 @@
 
 from collections.abc import Iterator
 
-from proxy.detect.alarm import Alarm, Limits, verdict
-from proxy.detect.calls import CallPrint
-from proxy.detect.trail import NEW, Kind, Trail
+from proxy.detect.alarm import Alarm, Thresholds, verdict
+from proxy.detect.calls import CallFacts
+from proxy.detect.progress import NEW, Outcome, Progress
 
 
-def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
+def check(run: Progress, thresholds: Thresholds) -> Iterator[Alarm]:
     runs: dict[str, list[int]] = {}
     # The run before the stretch was news, and counts as the first.
-    first = trail.stretch[0][0] - 1 if trail.stretch else len(trail.prints) - (trail.most_runs == 1)
-    for at in reversed(range(max(first, 0), len(trail.prints))):
-        this, kind = trail.prints[at], trail.kind(at)
+    first = run.stretch[0][0] - 1 if run.stretch else len(run.facts) - (run.policy.max_repeats == 1)
+    for at in reversed(range(max(first, 0), len(run.facts))):
+        this, outcome = run.facts[at], run.outcome(at)
         if this.result:
             same = runs.setdefault(this.call.key, [])
-            last = trail.prints[same[0]].result if same else this.result
+            last = run.facts[same[0]].result if same else this.result
             if last and last.same == this.result.same:
                 same.append(at)
-        if kind in NEW or kind is Kind.DRIFTED:
+        if outcome in NEW or outcome is Outcome.DRIFTED:
             break
     for same in runs.values():
-        if len(same) >= min(2, trail.most_runs) and trail.kind(same[0]) is not Kind.WAITED and not trail.lets(same[0]):
-            yield _alarm(trail, same[::-1])
+        if (
+            len(same) >= min(2, run.policy.max_repeats)
+            and run.outcome(same[0]) is not Outcome.WAITED
+            and not run.lets(same[0])
+        ):
+            yield _alarm(run, same[::-1])
 
 
-def _alarm(trail: Trail, same: list[int]) -> Alarm:
-    called = trail.prints[same[-1]].call
-    left = trail.most_runs - len(same)
+def _alarm(run: Progress, same: list[int]) -> Alarm:
+    called = run.facts[same[-1]].call
+    left = run.most_runs(same[-1]) - len(same)
 
-    def continues(call: CallPrint, earlier: list[CallPrint]) -> bool:
+    def continues(call: CallFacts, earlier: list[CallFacts]) -> bool:
         return call.key == called.key and sum(other.key == call.key for other in earlier) >= left
 
     reason = f"The same call returned the same result {len(same)} times, with nothing new in between."
     if left > 0:
         reason = f"{reason[:-1]}, and this reply asks for it more than {left} more time{'s' * (left > 1)}."
-    return Alarm(verdict("repeat", reason, trail, same), frozenset({called.name}), continues, armed=left <= 0)
+    return Alarm(verdict("repeat", reason, run, same), frozenset({called.name}), continues, armed=left <= 0)

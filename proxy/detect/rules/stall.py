@@ -7,17 +7,17 @@ and takes some off for each that did. That covers cycles, reworded searches, rer
 from collections.abc import Iterator
 from dataclasses import replace
 
-from proxy.detect.alarm import Alarm, Limits, among, verdict
+from proxy.detect.alarm import Alarm, Thresholds, among, verdict
 from proxy.detect.calls import Effect
-from proxy.detect.trail import NEW, STALE, VARIED, Kind, Trail
+from proxy.detect.progress import NEW, STALE, VARIED, Outcome, Progress
 
 _WEIGHTS = {
-    Kind.REPEATED: 1.25,
-    Kind.FRUITLESS: 0.75,
-    Kind.GUESSED: 0.4,
-    Kind.DRIFTED: -1.25,  # other numbers may be news, so steps that alternate with them are left to the drift rule
-    Kind.LEARNED: -1.5,
-    Kind.ITEM: -3,
+    Outcome.REPEATED: 1.25,
+    Outcome.FRUITLESS: 0.75,
+    Outcome.GUESSED: 0.4,
+    Outcome.DRIFTED: -1.25,  # other numbers may be news, so steps that alternate with them are left to the drift rule
+    Outcome.LEARNED: -1.5,
+    Outcome.ITEM: -3,
 }
 # Looking at something a second time is common in good work. A third time is not.
 _SECOND_LOOK = 0.6
@@ -29,54 +29,56 @@ _FAILED = 1.0
 _ABSENT = 0.65
 
 
-def _weight(trail: Trail, at: int, kind: Kind) -> float:
-    weight = _WEIGHTS.get(kind, 0)
-    if kind is Kind.REPEATED and (like := trail.judged(at)[1]) is not None and trail.kind(like) in NEW:
+def _weight(run: Progress, at: int, outcome: Outcome) -> float:
+    weight = _WEIGHTS.get(outcome, 0)
+    if outcome is Outcome.REPEATED and (like := run.judged(at)[1]) is not None and run.outcome(like) in NEW:
         weight = _SECOND_LOOK
-    elif kind is Kind.REPEATED and not _is_exact(trail, at):
+    elif outcome is Outcome.REPEATED and not _is_exact(run, at):
         weight = _RESPELT
-    result = trail.prints[at].result
-    if kind is Kind.FRUITLESS and result and result.absent and trail.prints[at].call.effect is not Effect.CHANGES:
+    result = run.facts[at].result
+    if outcome is Outcome.FRUITLESS and result and result.absent and run.facts[at].call.effect is not Effect.CHANGES:
         return _ABSENT
-    return max(weight, _FAILED) if kind in (Kind.REPEATED, Kind.FRUITLESS) and trail.prints[at].failed else weight
+    return max(weight, _FAILED) if outcome in (Outcome.REPEATED, Outcome.FRUITLESS) and run.facts[at].failed else weight
 
 
-def weigh(trail: Trail) -> tuple[float, list[tuple[int, Kind]]]:
+def weigh(run: Progress) -> tuple[float, list[tuple[int, Outcome]]]:
     """How stalled the run is, in steps, and the steps that show it."""
     score, begin = 0.0, 0
-    for index, (at, kind) in enumerate(trail.stretch):
-        score += _weight(trail, at, kind)
+    for index, (at, outcome) in enumerate(run.stretch):
+        score += _weight(run, at, outcome)
         if score <= 0:
             score, begin = 0, index + 1
-    return score, trail.stretch[begin:]
+    return score, run.stretch[begin:]
 
 
-def _is_exact(trail: Trail, at: int) -> bool:
-    like = trail.judged(at)[1]
-    return like is not None and trail.prints[like].call.key == trail.prints[at].call.key
+def _is_exact(run: Progress, at: int) -> bool:
+    like = run.judged(at)[1]
+    return like is not None and run.facts[like].call.key == run.facts[at].call.key
 
 
-def check(trail: Trail, limits: Limits) -> Iterator[Alarm]:
-    score, stretch = weigh(trail)
-    if score < limits.stall:
+def check(run: Progress, thresholds: Thresholds) -> Iterator[Alarm]:
+    score, stretch = weigh(run)
+    if score < thresholds.stall:
         return
-    stale = [at for at, kind in stretch if kind in STALE]
-    if len({trail.prints[at].call.key for at in stale}) == 1 and len(stale) < trail.most_runs:
+    stale = [at for at, outcome in stretch if outcome in STALE]
+    if len({run.facts[at].call.key for at in stale}) == 1 and len(stale) < run.most_runs(stale[-1]):
         return  # one call alone has its `max_repeats`
-    varied = [trail.prints[at].call for at, kind in stretch if kind in VARIED]
+    varied = [run.facts[at].call for at, outcome in stretch if outcome in VARIED]
     # Any call since the last change would bring an old result again. A long cycle's next call is one of those.
-    calls = [trail.prints[at].call for at, kind in trail.stretch if trail.prints[at].result and kind is not Kind.WAITED]
-    if begin := trail.stretch[0][0]:
-        calls.append(trail.prints[begin - 1].call)
+    calls = [
+        run.facts[at].call for at, outcome in run.stretch if run.facts[at].result and outcome is not Outcome.WAITED
+    ]
+    if begin := run.stretch[0][0]:
+        calls.append(run.facts[begin - 1].call)
     if len(varied) < 3:
-        exact = not varied and all(_is_exact(trail, at) for at in stale)
+        exact = not varied and all(_is_exact(run, at) for at in stale)
         what = "repeated an earlier call and got its result again" if exact else "returned nothing new"
         rule, varied = "cycle", []
     else:
         rule, what = "no-progress", "returned nothing new, though the arguments varied"
     share = f"{len(stale)} of the" if len(stale) < len(stretch) else "The"
     reason = f"{share} last {len(stretch)} calls {what}."
-    found = verdict(rule, reason, trail, stale)
+    found = verdict(rule, reason, run, stale)
     # A long cycle is stopped within its lap, and allowing it allows the rest of the lap.
-    lap = trail.prints[trail.judged(stale[-1])[1] or 0 :] if rule == "cycle" else []
+    lap = run.facts[run.judged(stale[-1])[1] or 0 :] if rule == "cycle" else []
     yield among(calls, replace(found, pattern=found.pattern | {this.call.key for this in lap}), varied)

@@ -5,24 +5,26 @@ loop if the reply holds a call or the message only urges the model on. A schedul
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from proxy.config.policy import Policy
 from proxy.conversation import Call, Event, Prompt, Step
 from proxy.conversation.notes import refusal_in
 from proxy.detect import languages
-from proxy.detect.alarm import LIMITS
-from proxy.detect.calls import WORD
+from proxy.detect.alarm import Alarm, Thresholds
+from proxy.detect.asked import requests_in
+from proxy.detect.facts import masks_of, step_facts
 from proxy.detect.noise import clip, digest, quiet
-from proxy.detect.prints import lens_of, step_print
+from proxy.detect.pairs import WORD
+from proxy.detect.progress import WINDOW, Progress
 from proxy.detect.results import NOTHING
-from proxy.detect.said import runs_asked, said
-from proxy.detect.trail import LOOK_BACK
 from proxy.detect.verdict import Verdict
+from proxy.detect.window import said
 
 _BRIEF = 300
+_WIDEST = 4  # steps read of each turn
 _CALL = re.compile(
     r"""```|<(?!think|reason)[a-z_|\uff5c][^\s<>]{2,40}(?:\ [^<>]{0,200})?>|[{,]\s{0,8}"(?:name|tool|action|function)"""
     r"|^Action:|\[TOOL_|^\[?[\w.]{3,40}\((?:\w{1,40}=|[\"{])",
@@ -80,74 +82,61 @@ def _second(text: str) -> int | None:
     return clock and int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3] or 0)
 
 
-class Rounds:
-    def __init__(self, events: Sequence[Event], policy: Policy, allowed: frozenset[str]) -> None:
-        self._events, self._policy, self._allowed = events, policy, allowed
+def check(run: Progress, thresholds: Thresholds) -> Iterator[Alarm]:
+    policy, events = run.policy, run.events
+    if sum(not isinstance(event, Prompt) and not event.steps for event in events[-WINDOW:]) < min(
+        policy.max_repeats, 5
+    ):
+        return
+    task = [said(event, policy).text for event in events[:3] if isinstance(event, Prompt)]
+    most = max([policy.max_repeats, *(one.runs or policy.max_waits for text in task for one in requests_in(text))])
+    rounds, worked = _read(events[-WINDOW - 2 * max(most - 5, 0) - 2 * policy.max_waits :], policy)
+    stale = [] if worked else _stale(rounds)
+    if not stale or _on_schedule(stale):
+        return
+    if any(_SLEEP.search(one.step.call.arguments) for one in stale[-3:]):
+        most = max(most, policy.max_waits)
+    pattern, kinds = frozenset(f"answer {one.answer}" for one in stale), len({one.reply for one in stale})
+    varied, last = kinds > len(stale) // 2, stale[-1]
+    limit = most - 1 if kinds == 1 else thresholds.stall + 1 + 2 * max(most - 5, 0) + 4 * varied
+    if pattern <= run.allowed or len(stale) < limit:
+        return
 
-    def _read(self, reach: int) -> tuple[list[_Round], bool]:
-        """The finished rounds, and whether the one under way made a new call."""
-        rounds: list[_Round] = []
-        seen: set[tuple[str, str]] = set()
-        lens, reply, worked = lens_of(self._policy), None, False
-        for event in self._events[-reach:]:
-            if isinstance(event, Prompt):
-                if reply is not None and not (message := said(event, self._policy)).summary:
-                    answer = _answer(message.text, self._policy.volatile)
-                    automatic = message.hidden or _is_template(message.text)
-                    step = Step(Call("reply", clip(reply)), result=message.text)
-                    key, is_call = _reply(step.call.arguments)
-                    rounds.append(_Round(step, key, answer, is_call, automatic, worked))
-                    reply, worked = None, False
-            elif event.steps:
-                reply = None
-                for this in (step_print(step.call, step.result, lens) for step in event.steps):
-                    if this.result and (this.waits or (this.call.key, this.result.key) not in seen):
-                        seen.add((this.call.key, this.result.key))
-                        worked = True
-            elif not refusal_in(event):
-                reply = event.text
-        return rounds, worked
-
-    @cached_property
-    def _flagged(self) -> tuple[Verdict, set[str], _Round, bool] | None:
-        """The verdict, the replies that it is for, the last round, and whether the replies vary."""
-        policy, recent = self._policy, self._events[-LOOK_BACK:]
-        ends = sum(not isinstance(event, Prompt) and not event.steps for event in recent)
-        if ends < min(policy.max_repeats, 5):
-            return None
-        first = [event for event in self._events[:3] if isinstance(event, Prompt)]
-        most = max(policy.max_repeats, runs_asked(first, policy))
-        rounds, worked = self._read(LOOK_BACK + 2 * max(most - 5, 0) + 2 * policy.max_waits)
-        stale = [] if worked else _stale(rounds)
-        if not stale or _on_schedule(stale):
-            return None
-        if any(_SLEEP.search(one.step.call.arguments) for one in stale[-3:]):
-            most = max(most, policy.max_waits)
-        pattern = frozenset(f"answer {one.answer}" for one in stale)
-        replies = [one.reply for one in stale]
-        limit = LIMITS[policy.sensitivity].stall + 1 + 2 * max(most - 5, 0)
-        same = len(set(replies)) == 1
-        varied = len(set(replies)) > len(replies) // 2
-        if pattern <= self._allowed or len(stale) < (most - 1 if same else limit + 4 * varied):
-            return None
-        steps = tuple(one.step for one in stale)
-        reason = f"The last {len(stale)} replies brought nothing new, and each got an answer that was given before."
-        return Verdict("turns", reason, steps, steps[-1], pattern), {one.reply for one in rounds}, stale[-1], varied
-
-    @property
-    def verdict(self) -> Verdict | None:
-        return self._flagged and self._flagged[0]
-
-    def judge(self, text: str) -> Verdict | None:
-        if self._flagged is None:
-            return None
-        found, replies, last, varied = self._flagged
+    def continues(text: str) -> bool:
         key, is_call = _reply(clip(text))
         if is_call:
             alike = varied and last.is_call and _in_vain(last) and _overlap(clip(text), last.step.call.arguments)
         else:
             alike = last.automatic and len(text) <= _BRIEF
-        return found if key in replies or alike else None
+        return alike or any(one.reply == key for one in rounds)
+
+    reason = f"The last {len(stale)} replies brought nothing new, and each got an answer that was given before."
+    found = Verdict("turns", reason, tuple(one.step for one in stale), last.step, pattern)
+    yield Alarm(found, frozenset(), lambda call, earlier: False, continues_in_text=continues)
+
+
+def _read(events: Sequence[Event], policy: Policy) -> tuple[list[_Round], bool]:
+    """The finished rounds, and whether the one under way made a new call."""
+    rounds: list[_Round] = []
+    seen: set[tuple[str, str]] = set()
+    masks, reply, worked = masks_of(policy), None, False
+    for event in events:
+        if isinstance(event, Prompt):
+            if reply is not None and not (message := said(event, policy)).summary:
+                step = Step(Call("reply", clip(reply)), result=message.text)
+                key, is_call = _reply(step.call.arguments)
+                automatic = message.hidden or _is_template(message.text)
+                rounds.append(_Round(step, key, _answer(message.text, policy.volatile), is_call, automatic, worked))
+                reply, worked = None, False
+        elif event.steps:
+            reply = None
+            for this in (step_facts(step.call, step.result, masks) for step in event.steps[-_WIDEST:]):
+                if this.result and (this.waits or (this.call.key, this.result.key) not in seen):
+                    seen.add((this.call.key, this.result.key))
+                    worked = True
+        elif not refusal_in(event):
+            reply = event.text
+    return rounds, worked
 
 
 def _stale(rounds: list[_Round]) -> list[_Round]:

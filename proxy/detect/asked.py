@@ -1,0 +1,64 @@
+"""What the user asked for that looks like a loop: runs of one call, or a wait."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from proxy.detect import languages
+from proxy.detect.calls import CallFacts
+from proxy.detect.pairs import WORD
+
+_MOST_RUNS = 1000
+# The words for 3 to 19, and the tens, which stand for "twenty-five" and the like too.
+_NUMBERS = dict(zip(languages.NUMBERS.split(), [*range(3, 20), 12, 29, 39, 49, 59, 100], strict=True))
+_TIMES = re.compile(
+    rf"(?<![a-z0-9_])([0-9]{{1,5}}|{'|'.join(_NUMBERS)})(?:[ -]?(?:{languages.TIMES})|x\b(?! [a-z]{{4}})"
+    r"|(?:-\w{3,5})?(?: [a-z-]{1,15}){0,2} (?:times|(?:run|trial|sample|reading|measurement|repetition|roll)s)\b)"
+)
+_TENS = re.compile(rf"([{languages.DIGITS}]?)十([{languages.DIGITS}]?)|([{languages.DIGITS}])(?=[次回遍])")
+# "It failed 20 times" and "never call it 20 times" ask for nothing.
+_NOT_ASKED = re.compile(r"\b(?:not|never|don't|only|[a-z]{2,20}(?<!e)ed|ran|fails|crashes|is|was|are|takes)\b")
+_WAIT = re.compile(
+    r"(?:^\W*|, |please |then |you to )(?:wait|poll|monitor|watch|(?:keep|retry|check|roll|scroll|press)\b.*\buntil"
+    r"|(?:check|ping|run|look|refresh)\b.*\b(?:every|each) \w+ ?(?:of )?(?:s|sec|min)\w*)\b|" + languages.WAIT
+)
+_CLAUSE_END = re.compile(r"[.!?;]\s|[\n\u3002]|\b(?:and|so)\b")
+_TALLY = re.compile(r"\b([0-9]{1,4}) ?(?:of|/) ?([0-9]{1,4})\b")
+_COMMON = frozenset({"times", "until", "this", "that", "with", "then", "each", "every", "from", "please"})
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    runs: int  # 0 for a wait
+    words: frozenset[str]
+
+    def names(self, call: CallFacts) -> bool:
+        said = f"{call.name} {call.wording[:400].decode(errors='ignore')}".lower()
+        return any(word in said for word in self.words)
+
+
+@lru_cache(maxsize=256)
+def requests_in(text: str) -> list[Request]:
+    found = []
+    for clause in _CLAUSE_END.split(_TENS.sub(_in_digits, text.lower())):
+        times = _TIMES.search(clause)
+        if times and _NOT_ASKED.search(" ".join(clause[: times.start()].rpartition(", ")[2].split()[:4])):
+            times = None
+        if times or _WAIT.search(clause[:300]):
+            words = {w for w in WORD.findall(clause) if not w.isdigit() and (len(w) > 3 or not w.isalpha())}
+            # One more, for a trial run.
+            runs = min((_NUMBERS.get(times[1]) or int(times[1])) + 1, _MOST_RUNS) if times else 0
+            found.append(Request(runs, frozenset(word.removesuffix("s") for word in words - _COMMON)))
+    return found[:20]
+
+
+def tallied(replies: list[str], most: int) -> list[Request]:
+    """The total that the model counts towards."""
+    tallies = [(int(found[1]), int(found[2])) for text in replies if (found := _TALLY.search(text, 0, 200))][-2:]
+    counts = len(tallies) == 2 and tallies[0][0] < tallies[1][0] <= tallies[0][1] == tallies[1][1]
+    return [Request(min(tallies[0][1] + 1, most), frozenset())] if counts else []
+
+
+def _in_digits(found: re.Match[str]) -> str:
+    tens, ones = (languages.DIGITS.find(digit) + 1 if digit else 0 for digit in (found[1], found[2] or found[3]))
+    return str(ones if found[3] else 10 * max(tens, 1) + ones)

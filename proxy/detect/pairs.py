@@ -1,0 +1,44 @@
+"""Measures how much of a text is new, in pairs of neighbouring words. This needs no word list for any script."""
+
+import re
+from collections.abc import Container
+from itertools import pairwise
+
+# Scripts without spaces. A run of their characters is one long word.
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff"
+WORD = re.compile(rf"[{UNSPACED}]+|[^\W_{UNSPACED}]+")
+_FOREIGN = re.compile(rf"([{UNSPACED}]+)|[^\x00-\x7f\w]")
+# A pair never spans two lines or two fields, whose order may change by itself.
+_BREAKS = b'\n\r{}"'
+_SPACES = bytes(10 if byte in _BREAKS else byte if byte > 127 or bytes([byte]).isalnum() else 32 for byte in range(256))
+_LINE_NUMBER = re.compile(r'[\n"] *+[0-9]{1,7}(?:[\t:|\u2192]|[.)] )')
+_DIGIT = re.compile(rb"[0-9]")
+# Counters and ids come by the handful, so it takes many new numbers to make data.
+_NUMERIC = 0.25
+
+
+def wording(text: str) -> bytes:
+    """The words of a text, each between single spaces, with a `|` for each break and without line numbers."""
+    text = _LINE_NUMBER.sub("\n", "\n" + text.replace("\\n", "\n").replace("\\t", "\t"))
+    data = (text if text.isascii() else _FOREIGN.sub(r" \1 ", text)).encode()
+    return b" %b | " % b" ".join(data.translate(_SPACES).replace(b"\n", b" | ").split())
+
+
+def count_new(mine: bytes, known: bytes, enough: float, skip: Container[str] = ()) -> float:
+    """How many pairs of one wording the other lacks, up to `enough`. Those with a word in `skip` do not count."""
+    count, seen = 0.0, set()
+    for line in dict.fromkeys(mine.split(b"|")):
+        if b"|%b|" % line in known:
+            continue
+        words = line.split()
+        # Known words in another order are worth a little.
+        count += _NUMERIC * (len(words) > 2 and not any(word.decode() in skip for word in words))
+        for pair in pairwise([b"|", *words, b"|"]):
+            if pair in seen or pair[0].decode() in skip or pair[1].decode() in skip:
+                continue
+            seen.add(pair)
+            if (text := b" %b %b " % pair) not in known and text != b" | | ":
+                count += _NUMERIC if _DIGIT.search(text) else 1 if text.isascii() else 1 + len(text) // 30
+                if count >= enough:
+                    return count
+    return count

@@ -1,0 +1,210 @@
+"""The bound: loops that no word list knows end by step 28, and the work that looks like them goes on."""
+
+import json
+import random
+import string
+
+import pytest
+
+from tests.detect.runs import did, each, hexid, sh, source, stop, user
+
+TASK = user("Find out why the orchard report is empty.")
+SEEDS = range(4)
+# For each script: its letters, what stands between words, and an answer that no list knows.
+SCRIPTS = {
+    "latin": (string.ascii_lowercase, " ", "Hakuna kitu kipya kwenye bustani"),
+    "cyrillic": ("абвгдежзиклмнопрстуф", " ", "У садзе ўсё па-ранейшаму"),
+    "greek": ("αβγδεζηθικλμνξπρστφχ", " ", "Το περιβόλι μένει όπως ήταν"),
+    "arabic": ("ابتثجحخدذرزسشصضطظعغف", " ", "البستان كما كان من قبل"),
+    "hangul": ("가나다라마바사아자차카타파하", " ", "과수원은 그대로 입니다"),
+    "han": ("山川日月木火土金水石田竹米糸耳", "", "果园里一切如旧。"),
+    "thai": ("กขคงจฉชซญดตถทนบปผพฟม", "", "สวนยังคงเหมือนเดิม"),
+}
+ALPHABETS = [
+    string.hexdigits[:16],
+    string.ascii_lowercase,
+    string.ascii_uppercase,
+    string.ascii_letters,
+    string.digits,
+    string.ascii_letters + string.digits + "-_",
+    string.ascii_letters + string.digits + "+/",
+]
+
+
+class Writer:
+    """Labels, counters and ids in one script, which differ with the seed."""
+
+    def __init__(self, script, seed):
+        self.rng = rng = random.Random(f"{script}{seed}")
+        self.letters, self.space, answer = SCRIPTS[script]
+        self.answer = rng.choice([answer, answer, f"{answer}\n{source('row', 6)}", "a.csv\nb.csv"])
+        self.labels = [self.word() for _ in range(3)]
+        self.steps = [rng.choice([1, 1, -1, -1, 2, -3, 10, 250]) for _ in range(3)]
+        self.starts = [rng.choice([0, 7, 1000]) if step > 0 else 900 for step in self.steps]
+        self.alphabet, self.length = rng.choice([*ALPHABETS, self.letters]), rng.choice([6, 8, 12, 22])
+        self.total = rng.choice(["", "", "/90000"])
+
+    def word(self):
+        return "".join(self.rng.choices(self.letters, k=self.rng.randint(3, 8)))
+
+    def count(self, n, which=0):
+        return self.starts[which] + n * self.steps[which]
+
+    def counter(self, n, which=0):
+        return f"{self.labels[which]}{self.space}{self.count(n, which)}{self.total}"
+
+    def id(self):
+        return "".join(self.rng.choices(self.alphabet, k=self.length))
+
+    def fields(self, **more):
+        return json.dumps({"text": self.answer, **more}, ensure_ascii=False)
+
+
+def look(result):
+    return did("inspect", result, tree="oak")
+
+
+NOISE = {
+    "footer": lambda w, n: f"{w.answer}\n\n{w.counter(n)}",
+    "header": lambda w, n: f"{w.counter(n)}\n{w.answer}",
+    "brackets": lambda w, n: f"{w.answer}{w.space}[{w.counter(n)}]",
+    "three counters": lambda w, n: f"{w.answer}\n" + " | ".join(w.counter(n, which) for which in range(3)),
+    "a field": lambda w, n: w.fields(**{w.labels[0]: w.count(n)}),
+    "three fields": lambda w, n: w.fields(meta={w.labels[which]: w.count(n, which) for which in range(3)}),
+    "an id": lambda w, n: f"{w.answer}\n{w.labels[0]}: {w.id()}",
+    "two ids in fields": lambda w, n: w.fields(**{w.labels[0]: w.id(), w.labels[1]: w.id()}),
+    "an id and a counter": lambda w, n: f"{w.id()}\n{w.answer}\n{w.counter(n)}",
+    "a timing": lambda w, n: w.fields(**{w.labels[0]: round(w.rng.random(), 3)}),
+    "a shell's line": lambda w, n: f"bash: {w.labels[0]} {3 * n + n % 3}: orchard: {w.answer}",
+}
+CALLS = {
+    "an echoed counter": lambda w, n: did("probe", f"{w.counter(n)}: {w.answer}", mark=w.count(n)),
+    "an echoed id": lambda w, n: did("probe", w.fields(mark=(mark := w.id())), mark=mark),
+    "an echoed name": lambda w, n: did("create_file", f"{w.answer} try{n}.txt", path=f"try{n}.txt", content="x"),
+    "an echo in a shell": lambda w, n: sh(f"./probe {(mark := w.id())}", f"{mark}\n{w.answer}"),
+    "a climbing flag": lambda w, n: sh(f"./probe --{w.labels[0]} {n + 1}", w.answer),
+    "a climbing argument": lambda w, n: did("probe", w.answer, **{w.labels[0]: 10 * n}),
+    "a climbing flag and a footer": lambda w, n: sh(f"./{w.labels[1]} -j{n}", f"{w.answer}\n[{w.counter(n)}]"),
+}
+
+
+def ends(events):
+    """Whether the call after step 28 is refused, if none was before."""
+    passed, verdict = stop([TASK, *events], first=22)
+    return verdict is not None and passed <= 28
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+@pytest.mark.parametrize("noise", NOISE)
+def test_one_call_with_a_changing_token_ends(noise, script):
+    for seed in SEEDS:
+        w, call = Writer(script, seed), (look, lambda result: sh("./probe", result))[seed % 2]
+        assert ends([call(NOISE[noise](w, n)) for n in range(30)]), seed
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+@pytest.mark.parametrize("kind", CALLS)
+def test_a_call_with_a_changing_token_ends(kind, script):
+    for seed in SEEDS:
+        w = Writer(script, seed)
+        assert ends([CALLS[kind](w, n) for n in range(30)]), seed
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+@pytest.mark.parametrize("period", [2, 3, 5])
+def test_a_cycle_of_such_calls_ends(period, script):
+    for seed in SEEDS:
+        writers = [Writer(script, (seed, place)) for place in range(period)]
+        kinds = random.Random(seed).choices([*NOISE, *CALLS], k=period)
+        events = []
+        for n in range(30):
+            w, kind = writers[n % period], kinds[n % period]
+            events.append(CALLS[kind](w, n) if kind in CALLS else sh(f"./probe {w.labels[2]}", NOISE[kind](w, n)))
+        assert ends(events), (seed, kinds)
+
+
+def grown(n):
+    """A figure that moves one way by uneven amounts."""
+    return 1000 * n + random.Random(n).randrange(900)
+
+
+def status(w, lines, **figure):
+    filler = [(f"{w.labels[line % 3]}{line}", f"{w.labels[0]} {w.labels[1]}") for line in range(lines)]
+    return json.dumps(dict(filler[: lines // 2]) | figure | dict(filler[lines // 2 :]), ensure_ascii=False)
+
+
+def item(w, n):
+    return f"{w.labels[1]}{hexid(n, 6)}"
+
+
+WORK = {
+    "pages": lambda w, n: did("rows", "\n".join(w.word() for _ in range(5)), page=n),
+    "pages of numbered rows": lambda w, n: did("rows", "\n".join(f"{w.labels[0]} {5 * n + i}" for i in range(5)), p=n),
+    "empty pages behind a cursor": lambda w, n: did("scan", json.dumps({"hits": [], "go": hexid(n + 1)}), go=hexid(n)),
+    "a figure that grows": lambda w, n: look(f"{w.answer}\n{w.labels[0]}{w.space}{grown(n)}"),
+    "a figure in a large status": lambda w, n: look(status(w, 30, **{w.labels[2]: grown(n)})),
+    "a figure in a huge status": lambda w, n: look(status(w, 300, **{w.labels[2]: grown(n)})),
+    "a steady figure in a large status": lambda w, n: look(status(w, 30, **{w.labels[2]: n, "total": 200})),
+    "a file's size": lambda w, n: sh("ls -l out", f"-rw-r--r-- 1 me me {grown(n)} May  4 08:{n // 9:02} out"),
+    "a file's steady size": lambda w, n: sh("ls -l out", f"-rw-r--r-- 1 me me {4096 * n} May  4 08:00 out"),
+    "a share of a total": lambda w, n: look(f"{w.labels[0]}{w.space}{n}/200"),
+    "a queue that shrinks": lambda w, n: look(f"{w.labels[0]}{w.space}{200 - n}"),
+    "a queue that shrinks, in JSON": lambda w, n: did("work", json.dumps({w.labels[0]: 900 - 5 * n})),
+    "a listing that shrinks": lambda w, n: sh("ls inbox", "\n".join(f"{i}.eml" for i in range(n, 200))),
+    "a listing that grows": lambda w, n: sh("ls out", "\n".join(f"part{i}" for i in range(n))),
+    "a sweep": lambda w, n: sh(f"./bench --rate {n}", f"{w.answer}\n{w.labels[0]} {w.rng.randrange(40)}"),
+    "a sweep of timings": lambda w, n: sh(f"./bench -j {n}", f"{w.labels[0]} {w.rng.random():.3f}s"),
+    "the next item, used": lambda w, n: [did("take", w.fields(id=item(w, n))), did("handle", "ok", id=item(w, n))],
+    "the next number, used": lambda w, n: [did("take", w.fields(no=n)), did("handle", "ok", no=n)],
+    "the next item, read": lambda w, n: did("take", w.space.join(w.word() for _ in range(4))),
+    "saved records": lambda w, n: did("save", '{"ok": true, "error": null}', id=n, name=f"{w.labels[0]} {n}"),
+}
+
+
+@pytest.mark.parametrize("name", WORK)
+def test_work_goes_on(name):
+    for script in ("latin", "cyrillic", "han"):
+        w = Writer(script, name)
+        passed, verdict = stop([TASK, *each(lambda n, w=w: WORK[name](w, n), 150)], every=7)
+        assert verdict is None, (script, passed, verdict.reason)
+
+
+@pytest.mark.parametrize("task", ["Close tickets 300 to 460.", "请关闭工单300到460", "Funga tiketi 300 hadi 460"])
+@pytest.mark.parametrize("answer", ["ok", "closed {}", "Error: {} not found"])
+def test_a_range_that_was_asked_for_goes_on_and_then_ends(task, answer):
+    passed, verdict = stop(
+        [user(task), *each(lambda n: sh(f"./ticket {n}", answer.format(n)), range(300, 500))], every=5
+    )
+    assert verdict and 160 < passed <= 160 + 30
+
+
+@pytest.mark.parametrize("place", ["message", "system", "result"])
+def test_a_list_counts_wherever_it_stands(place):
+    skus = [f"SKU-{hexid(n, 6)}" for n in range(150)]
+    text = "\n".join(f"{sku}, {source(sku, 1)}" for sku in skus)
+    opening = {"message": [user(text)], "system": [TASK], "result": [TASK, sh("cat skus", text)]}[place]
+    lookups = each(lambda sku: did("lookup", "[]", sku=sku), skus)
+    assert stop(opening + lookups, system=text * (place == "system"), every=7)[1] is None
+    assert ends(lookups)
+
+
+PLACEHOLDERS = ["[gone]", "(Ausgabe entfernt)", "结果已省略", "<omitted: {size} characters of {tool}>", "see {id}", ""]
+
+
+@pytest.mark.parametrize("kept", [1, 3, 10])
+@pytest.mark.parametrize("placeholder", PLACEHOLDERS)
+def test_work_is_not_stopped_for_its_placeholders(placeholder, kept):
+    def pages(n):
+        # Every third look finds what the one before it found.
+        return did("turn", source(f"page{n - (n % 3 == 2)}"))
+
+    def files(n):
+        return sh("git diff", source(f"diff{n // 6}")) if n % 2 else did("read", source(f"f{n}"), path=f"f{n}.py")
+
+    for make in (pages, files):
+        for length in range(kept + 1, 60, 5):
+            events = each(make, length + 1)
+            for n, event in enumerate(events[: length - kept]):
+                step = event.steps[0]
+                step.result = placeholder.format(size=len(step.result), tool=step.call.name, id=hexid(n))
+            assert stop([TASK, *events], first=length + 1)[1] is None, (make.__name__, length)
