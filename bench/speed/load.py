@@ -30,7 +30,7 @@ class Reply:
 
     @property
     def finished(self) -> bool:
-        return self.status == 200 and self.body.endswith(b"data: [DONE]\n\n") and b"NOTES.md" in self.body
+        return self.status == 200 and self.body.endswith(b"data: [DONE]\n\n") and b'"call_' in self.body
 
 
 class Connection(asyncio.Protocol):

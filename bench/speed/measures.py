@@ -10,6 +10,7 @@ import orjson
 from bench.speed import load, traffic
 from bench.speed.proxies import MOCK, Running
 
+_SETTLE = 1.3  # seconds, in which the proxy writes the last requests to its state folder
 _tasks = (f"module {number}" for number in itertools.count())
 
 
@@ -17,16 +18,24 @@ async def _replies_have(events: int, pace: float = 0) -> None:
     await load.once(MOCK, b"", f"/set/{events}/{pace}")
 
 
-async def _in_turn(proxy: Running, bodies: list[bytes]) -> tuple[list[load.Reply], float]:
+async def _in_turn(proxy: Running, requests: list[tuple[bytes, bytes]]) -> tuple[list[load.Reply], float]:
     """The replies, and the proxy's CPU seconds for each, of which the first few only warm it up."""
     replies = []
     with await load.connect(proxy.port) as connection:
-        for body in bodies[:4]:
-            await connection.ask(body)
+
+        async def ask(body: bytes, calls: bytes) -> load.Reply:
+            if calls:
+                await load.once(MOCK, calls, "/calls")
+            return await connection.ask(body)
+
+        for request in requests[:4]:
+            await ask(*request)
+        await asyncio.sleep(_SETTLE)
         before = proxy.cpu()
-        for body in bodies[4:]:
-            replies.append(await connection.ask(body))
+        for request in requests[4:]:
+            replies.append(await ask(*request))
             await asyncio.sleep(0.003)  # so that work which follows a reply is not charged to the next one's wait
+        await asyncio.sleep(_SETTLE)
         spent = proxy.cpu() - before
     assert all(reply.finished for reply in replies), replies[0].body
     return replies, spent / len(replies)
@@ -40,7 +49,7 @@ async def idle(proxy: Running) -> dict:
 async def small(proxy: Running) -> dict:
     """The reply's end comes 5 ms after its first token, as no model sends both at once."""
     await _replies_have(1, 0.005)
-    replies, cpu = await _in_turn(proxy, [traffic.history(next(_tasks), 0) for _ in range(304)])
+    replies, cpu = await _in_turn(proxy, [(traffic.history(next(_tasks), 0), b"") for _ in range(304)])
     word = traffic.tokens()[0].encode()
     firsts = [next(t for t, part in zip(r.times, r.parts, strict=True) if word in part) - r.sent for r in replies]
     return {"first_token_ms": statistics.median(firsts) * 1e3, "cpu_2kb_ms": cpu * 1e3}
@@ -52,13 +61,13 @@ async def medium(proxy: Running) -> dict:
 
 
 async def large(proxy: Running) -> dict:
-    bodies = traffic.growing(next(_tasks), 4_000_000, 24)
+    requests = traffic.growing(next(_tasks), 4_000_000, 24)
     await _replies_have(4)
-    _, cpu = await _in_turn(proxy, bodies)
+    _, cpu = await _in_turn(proxy, requests)
     before = time.process_time()
-    for body in bodies:
+    for body, _ in requests:
         orjson.loads(body)
-    return {"cpu_4mb_ms": cpu * 1e3, "orjson_4mb_ms": (time.process_time() - before) / len(bodies) * 1e3}
+    return {"cpu_4mb_ms": cpu * 1e3, "orjson_4mb_ms": (time.process_time() - before) / len(requests) * 1e3}
 
 
 async def shapes(proxy: Running) -> dict:
@@ -68,14 +77,15 @@ async def shapes(proxy: Running) -> dict:
     for shape, (_, usual) in traffic.SHAPES.items():
         for times in (1, 10) if usual else ():
             runs = [traffic.growing(next(_tasks), usual * times, 8, shape) for _ in range(2)]
-            bodies = [body for pair in zip(*runs, strict=True) for body in pair]
-            figures[f"cpu_{shape}_{usual * times // 1000}kb_ms"] = (await _in_turn(proxy, bodies))[1] * 1e3
+            requests = [request for pair in zip(*runs, strict=True) for request in pair]
+            figures[f"cpu_{shape}_{usual * times // 1000}kb_ms"] = (await _in_turn(proxy, requests))[1] * 1e3
     return figures
 
 
 async def tiny_steps(proxy: Running) -> dict:
     await _replies_have(4)
-    assert (await load.once(proxy.port, *traffic.growing(next(_tasks), 95_000_000, 1, "tiny"))).status == 200
+    ((body, _),) = traffic.growing(next(_tasks), 95_000_000, 1, "tiny")
+    assert (await load.once(proxy.port, body)).status == 200
     return {"tiny_steps_mb": proxy.megabytes("VmHWM")}
 
 
@@ -123,7 +133,9 @@ async def _worst_gap(proxy: Running, bodies: list[bytes]) -> float:
 
 async def gap(proxy: Running) -> dict:
     """The longest silence in streams of 100 tokens a second, beside huge histories or replies of one huge event."""
-    loads = {f"gap_{size}mb_ms": traffic.growing(next(_tasks), size * 1_000_000, 3) for size in (4, 40)}
+    loads = {
+        f"gap_{size}mb_ms": [body for body, _ in traffic.growing(next(_tasks), size * 1_000_000, 3)] for size in (4, 40)
+    }
     loads["gap_15mb_event_ms"] = [traffic.history(next(_tasks), 0).replace(b'"mock"', b'"huge"') for _ in range(3)]
     return {name: await _worst_gap(proxy, bodies) for name, bodies in loads.items()}
 

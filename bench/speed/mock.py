@@ -1,6 +1,7 @@
 """The upstream: as cheap as can be, so that it leaves the cores to the proxies.
 
 `GET /set/EVENTS/PACE` sets how many words each reply has before its tool call, and the seconds between them.
+`POST /calls` sets the calls of the next reply.
 """
 
 import asyncio
@@ -34,6 +35,7 @@ def _call() -> dict:
 class Connection(asyncio.Protocol):
     events = 1
     pace = 0.0
+    calls = b""
     words: list[bytes]
     huge: bytes  # the one event that the model `huge` answers with
 
@@ -53,6 +55,8 @@ class Connection(asyncio.Protocol):
 
     def on_body(self, body):
         self.start = self.start or body[:60]
+        if self.url == b"/calls":
+            Connection.calls += body
 
     def on_message_complete(self):
         if self.url.startswith(b"/set/"):
@@ -80,9 +84,9 @@ class Connection(asyncio.Protocol):
             if self.pace:
                 due += self.pace
                 await asyncio.sleep(due - time.monotonic())
-        write(
-            _chunk({"tool_calls": [_call()]}) + _chunk({}, "tool_calls") + _framed(b"data: [DONE]\n\n") + _framed(b"")
-        )
+        calls, Connection.calls = orjson.loads(self.calls) if self.calls else [_call()], b""
+        chunks = [_chunk({"tool_calls": [call | {"index": index}]}) for index, call in enumerate(calls)]
+        write(b"".join(chunks) + _chunk({}, "tool_calls") + _framed(b"data: [DONE]\n\n") + _framed(b""))
 
 
 async def serve(port: int) -> None:

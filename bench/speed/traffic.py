@@ -53,11 +53,11 @@ def _plain(task: str, turn: int) -> list[dict]:
 
 
 def _notes(task: str, turn: int) -> list[dict]:
-    """An edit, a test that fails as before, and a user's note in new words."""
-    edit = _call(task, 2 * turn, "edit", path="src/app.py", new=_text(turn, 1400))
-    test = _call(task, 2 * turn + 1, "bash", command="pytest")
-    note = {"role": "user", "content": "Note:" + "".join(tokens()[turn * 12 % 19_000 :][:12])}
-    return [*_turn([(edit, "Edited.")]), *_turn([(test, f"{_text(0, 1000)}\n1 failed")]), note]
+    """By turns an edit, and a test that fails as before with a user's note in new words after it."""
+    if turn % 2 == 0:
+        return _turn([(_call(task, turn, "edit", path=f"src/part{turn // 8}.py", new=_text(turn, 1400)), "Edited.")])
+    note = {"role": "user", "content": "Note:" + "".join(tokens()[turn * 6 % 19_000 :][:12])}
+    return [*_turn([(_call(task, turn, "bash", command="pytest"), f"{_text(0, 1000)}\n1 failed")]), note]
 
 
 def _parallel(task: str, turn: int) -> list[dict]:
@@ -117,12 +117,13 @@ def history(task: str, steps: int, *, looping: int = 0, stream: bool = True) -> 
     return _body(task, [_plain(task, step) for step in range(steps)] + loop, stream=stream)
 
 
-def growing(task: str, size: int, count: int, shape: str = "plain") -> list[bytes]:
-    """One conversation, a turn longer with each request, that is about `size` bytes long halfway."""
+def growing(task: str, size: int, count: int, shape: str = "plain") -> list[tuple[bytes, bytes]]:
+    """A conversation that is about `size` bytes long halfway: each request, and the calls that the model answers."""
     make, turns = SHAPES[shape][0], []
     while size > 0:
         turns.append(make(task, len(turns)))
         size -= len(orjson.dumps(turns[-1]))
     first = max(1, len(turns) - count // 2)
     turns += [make(task, turn) for turn in range(len(turns), first + count)]
-    return [_body(task, turns[:end]) for end in range(first, first + count)]
+    ends = range(first, first + count)
+    return [(_body(task, turns[:end]), orjson.dumps(turns[end][0]["tool_calls"])) for end in ends]

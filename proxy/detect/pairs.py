@@ -27,13 +27,14 @@ def wording(text: str) -> bytes:
 def count_new(mine: bytes, known: bytes, enough: float, skip: Container[str] = ()) -> float:
     """How many pairs of one wording the other lacks, up to `enough`. Those with a word in `skip` do not count."""
     count, seen = 0.0, set()
-    for line in dict.fromkeys(mine.split(b"|")):
+    # A lookup that fails has read all that is known, so the longest go first: they are the likeliest to be new.
+    for line in sorted(dict.fromkeys(mine.split(b"|")), key=len, reverse=True):
         if b"|%b|" % line in known:
             continue
         words = line.split()
         # Known words in another order are worth a little.
         count += _NUMERIC * (len(words) > 2 and not any(word.decode() in skip for word in words))
-        for pair in pairwise([b"|", *words, b"|"]):
+        for pair in sorted(pairwise([b"|", *words, b"|"]), key=lambda pair: -len(pair[0]) - len(pair[1])):
             if pair in seen or pair[0].decode() in skip or pair[1].decode() in skip:
                 continue
             seen.add(pair)

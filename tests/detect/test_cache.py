@@ -25,6 +25,7 @@ def test_the_cache_stays_near_its_capacity(monkeypatch, written, returned):
         for n in range(60 if written or returned else 400):
             facts.step_facts(call("write", path=f"{n}.py", content=arguments), f"{result}{n}", MASKS)
         facts._read_call.cache_clear()
+        noise._clipped.cache_clear()
         used = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
