@@ -12,6 +12,7 @@ from proxy.detect.calls import Effect
 from proxy.detect.facts import StepFacts
 from proxy.detect.news import tokens
 from proxy.detect.noise import FEW, clip
+from proxy.detect.pairs import WORD
 
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 _NUMBER = re.compile(r"(?<![0-9])[0-9]{1,12}(?![0-9])")
@@ -84,8 +85,10 @@ class Variation:
                 continue  # to make a thing only to use it is no progress
             if any(_names(text, word) for word in self.unused - giver.call.words):
                 kin = [i for i in range(at) if self._earlier[i].call.family == giver.call.family]
-                # A page that renumbers all its elements hands out nothing.
-                return bool(kin) and 0 < len({*tokens(text)} - {*tokens(clip(steps[kin[-1]].result or ""))}) <= FEW
+                new = {*tokens(text)} - {*tokens(clip(steps[kin[-1]].result or ""))} if kin else set()
+                # A page that renumbers its elements hands out nothing.
+                stems = [stem for token in new if WORD.search(stem := token.translate(_NO_DIGITS))]
+                return 0 < len(new) <= FEW and len(stems) == len(set(stems))
         return False
 
 

@@ -20,7 +20,8 @@ _REMAINDER = re.compile(r"remain|left")
 _SEGMENT_END = re.compile(r"[\n\[\]()<>|\u3002\uff08\uff09\u3010\u3011]|[.!?;] | [-\u2013\u2014] ")
 _WRAPPING = frozenset({"exit", "exited", "process", "with", "code", "returncode", "output", "stdout", "done", "ok"})
 _FIELD = re.compile(r'": ?("[^"]*"|[^ \d-])')  # a value that is no number
-_SHELL_LINE = re.compile(r"sh: [^:\d]{0,12}$")
+# Where a shell's error has the number of its line, and then that of a process.
+_SHELL_ERROR = re.compile(r"sh: [^:\d]{0,12}(?:\d+: +)?$")
 
 
 @dataclass(slots=True)
@@ -36,7 +37,7 @@ class Figure:
 
     def advances(self) -> bool:
         result, falls = self.step.result, self.values[-1] < self.values[-2]
-        if not self._one_way() or _SHELL_LINE.search(self._before):
+        if not self._one_way() or _SHELL_ERROR.search(self._before):
             return False
         aims = falls or self._has_total()
         # An error's line number climbs, and so does the size of a file that gets the same text again.
@@ -46,7 +47,9 @@ class Figure:
 
     def varies(self) -> bool:
         """Whether it is what a sweep measures, given that the call's values changed."""
-        if self.step.result.failed or self.step.result.declines or self.end - self.start > 8 > self._decimals():
+        written = self.text[self.start : self.end]
+        is_id = len(written) > 8 and "." not in written
+        if self.step.result.failed or self.step.result.declines or is_id:
             return False
         return not self.counts() or (abs(self.values[-1] - self.values[-2]) != 1 and self._is_answer(aims=True))
 
@@ -64,9 +67,6 @@ class Figure:
         if all(before <= after for before, after in pairwise(values[-_STEADY:])):
             return True
         return len(values) >= _UNSTEADY and min(values[-4:]) > max(values[:4]) and values[-1] == max(values)
-
-    def _decimals(self) -> int:
-        return 8 * ("." in self.text[self.start : self.end])
 
     @property
     def _before(self) -> str:
@@ -97,10 +97,12 @@ class Figure:
         *before, left = _SEGMENT_END.split(text[: self.start])
         right, *after = _SEGMENT_END.split(text[self.end :])
         rest = WORD.findall(" ".join(before + after).lower())
-        words = sum(
-            1 if word.isascii() else len(word.encode()) / 6 for word in WORD.findall(left + right) if word.isalpha()
-        )
-        if any(word not in _WRAPPING and not word.isdigit() for word in rest) or words > _FEW_WORDS:
-            return False
+        words = sum(word.isalpha() if word.isascii() else len(word.encode()) / 6 for word in WORD.findall(left + right))
         by_one = abs(self.values[-1] - self.values[-2]) == 1
+        beside = sum(word not in _WRAPPING and not word.isdigit() for word in rest)
+        # A percentage, or a number on a line of its own, may have a heading.
+        if beside <= 2 and (right.startswith("%") or not (words or by_one)):
+            return True
+        if beside or words > _FEW_WORDS:
+            return False
         return aims or (not rest and not left.endswith("#") and (words <= 2 or not by_one))

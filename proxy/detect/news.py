@@ -6,7 +6,7 @@ is: an echo of the call, an id, a counter, or a figure that advances. Any other 
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import lru_cache
 from threading import Lock
@@ -60,7 +60,7 @@ def news(facts: Sequence[StepFacts], steps: Sequence[Step]) -> News:
                 return News.REAL
             texts = {at: _whole(steps[at].result or "") for at in list(texts)[-5:]}
         change = _Change(this, series[-1][1], texts)
-        if change.is_progress(known) or (whole and not change.slight):
+        if change.is_progress(known) or (whole and not change.slight) or change.turns_page(one for _, one in kin):
             return News.REAL
         skip, little = skip | change.ids, change.slight
     if known:
@@ -119,7 +119,12 @@ class _Change:
         ids = [
             at for at in self.changed if len(old[at]) == len(now[at]) > 3 or "~" in old[at] or _NUMBER.search(now[at])
         ]
-        self.ids = {word for at in ids for word in WORD.findall(now[at])} if len(ids) <= FEW else set()
+        self.ids = {
+            word
+            for at in (ids if len(ids) <= FEW else ())
+            for word in WORD.findall(now[at])
+            if len(old[at]) == len(now[at]) or "~" in old[at] or not word.isalpha()
+        }
         self.sweeps = bool(added) and not any(map(str.isalpha, added))
 
     def is_progress(self, known: bool) -> bool:
@@ -128,19 +133,24 @@ class _Change:
             return False
         if not changed:
             timed = self.sweeps and result.times and not result.failed and len(self._now) <= 2 * FEW
-            return timed or call.pages and any(figure.nears_total() for figure in self._figures(self._echoes))
+            return timed or (call.pages and any(figure.nears_total() for figure in self._figures(self._echoes)))
         if any(self._now[at - 1 : at] == [IMAGE.strip("[ ")] for at in changed):
             return True
         if not self.slight or self._renumbered():
             return False
         handed_out = call.draws and not (result.failed or result.declines or result.blank)
-        if not known and (handed_out or result.lists or self._is_data()):
+        if not known and (handed_out or self._is_data()):
             return True
         # A brief answer about another thing is a sweep too.
         sweeps = self.sweeps or (call.gist != self._last.call.gist and not result.blank and len(self._now) <= FEW)
         return any(
             (sweeps and figure.varies()) or (not known and figure.advances()) for figure in self._figures(changed)
         )
+
+    def turns_page(self, earlier: Iterable[Answered]) -> bool:
+        """Whether it is a page of records in which more is new than its cursor."""
+        seen = "\n".join(one.result.text for one in earlier) if self._this.result.lists else ""
+        return bool(seen) and sum(self._now[at] not in seen for at in self.changed[:32]) > 1
 
     def _renumbered(self) -> bool:
         """Whether a page has given its elements new handles, one of which the call has just used."""
@@ -162,7 +172,9 @@ class _Change:
             parts = _NUMBER.split(self._now[at])
             split = {step: _NUMBER.split(row[at]) for step, row in self._rows.items()}
             rows = {step: row for step, row in split.items() if row[::2] == parts[::2]}
-            for index in range(1, len(parts), 2) if len(rows) > 1 and 2 * len(rows) > len(split) else ():
+            # A size that has just gone from megabytes to gigabytes has few values in its unit.
+            comparable = len(rows) > 1 and (2 * len(rows) > len(split) or [*split][-2] in rows)
+            for index in range(1, len(parts), 2) if comparable else ():
                 values = [float(row[index]) for row in rows.values()]
                 if values[-1] != values[-2]:
                     start = spans[at].start() + sum(map(len, parts[:index]))

@@ -67,7 +67,10 @@ _BUDGET = re.compile(
 _COUNTED = re.compile(r"(?:tep|urn|tion|ound):? ?[0-9]")
 # A browser numbers a page's elements anew for each snapshot, and a shell names each background job's process.
 _HANDLE = re.compile(r"\[(?:ref=\w{1,20}\]|(?<![^\n]\[)[0-9]{1,2}\] [0-9]{3,7}(?![^\n]))")
+# A search among the processes finds itself.
+_OWN_PROCESS = re.compile(r"^\S+ +[0-9]+ .{10,80}:[0-9]{2} (?:grep|\S{0,12}sh -c) .*", re.MULTILINE)
 _DIGIT = re.compile("[0-9]")
+_OTHER_DIGIT = re.compile(r"[^\D0-9]")
 
 
 def encoded(text: str) -> bytes:
@@ -127,8 +130,11 @@ def quiet(text: str, extra: tuple[str, ...] = (), keep_ids: bool = False) -> tup
     """The text without its noise, and how many clocks and durations it had."""
     for pattern in _volatile(extra):
         text = pattern.sub("", text)
+    if not text.isascii():
+        text = _OTHER_DIGIT.sub(lambda found: str(int(found[0])), text).replace("\uff05", "%")
     if not _DIGIT.search(text):
         return text.strip(), 0
+    text = _OWN_PROCESS.sub("", text) if "grep " in text else text
     text, clocks = _TIME.subn("~", _HANDLE.sub("", text))
     if any(word in text for word in _RANKED) and len(_SCORE.findall(text)) > 1:
         text = _SCORE.sub("~", text)

@@ -92,8 +92,9 @@ class Progress(Window):
             return Outcome.EXCUSED, like
         # A look after a sleep is part of the wait. A change is not.
         before = self.facts[max(0, at - 3) : at] if this.call.effect is not Effect.CHANGES else []
-        # A sleep inside ever new scripts is no wait either.
-        waits = this.waits and (bool(twins) or this.call.length <= _SLEEP)
+        # Nor are ever new commands, though they hold a sleep or show something that is waiting.
+        brief = this.call.length <= _SLEEP and (this.call.pauses or not this.call.shell)
+        waits = this.waits and (bool(twins) or brief)
         waits = waits or any(one.waits and one.call.pauses and one.call.length <= _SLEEP for one in before)
         waits = waits or (bool(twins) and any(not request.runs for request in self.requests(this)))
         return Outcome.WAITED if waits and outcome is not Outcome.FRUITLESS else outcome, like
@@ -191,8 +192,9 @@ class Progress(Window):
         totals = not result.failed and not call.pages and (result.confirms or not call.shell)
         if step.in_range(texts[1:], totals) or step.in_range(texts[:1] if len(self.system) < 2000 else (), False):
             return True
-        handed = not result.failed and step.handed(self.steps[max(0, at - _PAST) : at])
-        return handed or step.listed(self.sources(at))
+        # A cursor that brings the same records again leads nowhere. An empty page may be part of a scan.
+        follows = not result.failed and (result.blank or not result.lists)
+        return (follows and step.handed(self.steps[max(0, at - _PAST) : at])) or step.listed(self.sources(at))
 
     def _in_vain(self, at: int, this: Answered, step: Variation, twin: bool, edits: bool) -> Outcome:
         """How surely a new call with a known result brought nothing."""

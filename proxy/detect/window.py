@@ -151,9 +151,10 @@ class Window:
         return [(one, loose and not any(map(one.names, calls))) for one, loose in found]
 
     def requests(self, step: StepFacts) -> list[Request]:
-        """What the user asked of this call. Nobody asks for reads of a file that is not there."""
-        futile = step.failed and step.call.effect is Effect.LOOKS
-        return [one for one, loose in self._requests if (loose and not futile) or one.names(step.call)]
+        """What the user asked of this call. Nobody asks for reads of a missing file, except in a wait for it."""
+        if step.failed and step.call.effect is Effect.LOOKS:
+            return [one for one, _ in self._requests if not one.runs and one.names(step.call)]
+        return [one for one, loose in self._requests if loose or one.names(step.call)]
 
     def permits(self, call: CallFacts) -> bool:
         """Whether a person has allowed the call."""

@@ -20,6 +20,7 @@ SCRIPTS = {
     "han": ("山川日月木火土金水石田竹米糸耳", "", "果园里一切如旧。"),
     "thai": ("กขคงจฉชซญดตถทนบปผพฟม", "", "สวนยังคงเหมือนเดิม"),
 }
+THAI_DIGITS = {ord("0") + digit: 0x0E50 + digit for digit in range(10)}
 ALPHABETS = [
     string.hexdigits[:16],
     string.ascii_lowercase,
@@ -75,6 +76,9 @@ NOISE = {
     "two ids in fields": lambda w, n: w.fields(**{w.labels[0]: w.id(), w.labels[1]: w.id()}),
     "an id and a counter": lambda w, n: f"{w.id()}\n{w.answer}\n{w.counter(n)}",
     "a timing": lambda w, n: w.fields(**{w.labels[0]: round(w.rng.random(), 3)}),
+    "a shell's process": lambda w, n: f"bash: line 1: {grown(n)} {w.answer}",
+    "a search that finds itself": lambda w, n: f"me {grown(n)}  0.0  0.0  6480 ?  S  09:12  0:00 grep {w.labels[0]}",
+    "a counter in other digits": lambda w, n: f"{w.answer}\n{w.counter(n)}".translate(THAI_DIGITS),
     "a shell's line": lambda w, n: f"bash: {w.labels[0]} {3 * n + n % 3}: orchard: {w.answer}",
 }
 CALLS = {
@@ -82,6 +86,7 @@ CALLS = {
     "an echoed id": lambda w, n: did("probe", w.fields(mark=(mark := w.id())), mark=mark),
     "an echoed name": lambda w, n: did("create_file", f"{w.answer} try{n}.txt", path=f"try{n}.txt", content="x"),
     "an echo in a shell": lambda w, n: sh(f"./probe {(mark := w.id())}", f"{mark}\n{w.answer}"),
+    "an ignored cursor": lambda w, n: did("list", w.fields(rows=[{"a": 1}], next=hexid(n + 1)), cursor=hexid(n)),
     "a climbing flag": lambda w, n: sh(f"./probe --{w.labels[0]} {n + 1}", w.answer),
     "a climbing argument": lambda w, n: did("probe", w.answer, **{w.labels[0]: 10 * n}),
     "a climbing flag and a footer": lambda w, n: sh(f"./{w.labels[1]} -j{n}", f"{w.answer}\n[{w.counter(n)}]"),
@@ -140,6 +145,12 @@ def item(w, n):
 WORK = {
     "pages": lambda w, n: did("rows", "\n".join(w.word() for _ in range(5)), page=n),
     "pages of numbered rows": lambda w, n: did("rows", "\n".join(f"{w.labels[0]} {5 * n + i}" for i in range(5)), p=n),
+    "pages behind a cursor": lambda w, n: did(
+        "list", json.dumps({"rows": [{"id": 4 * n + i} for i in range(4)], "next": hexid(n + 1)}), cursor=hexid(n)
+    ),
+    "a size that changes its unit": lambda w, n: sh("du -h out", f"{13 * n}M" if n < 77 else f"{n / 70:.2f}G"),
+    "a count under a heading": lambda w, n: sh("./count", f" {w.labels[0]}\n------\n {1000 * n}\n(1 row)"),
+    "a wide percent sign": lambda w, n: look(f"{w.labels[0]}\uff1a{n / 2}\uff05"),
     "empty pages behind a cursor": lambda w, n: did("scan", json.dumps({"hits": [], "go": hexid(n + 1)}), go=hexid(n)),
     "a figure that grows": lambda w, n: look(f"{w.answer}\n{w.labels[0]}{w.space}{grown(n)}"),
     "a figure in a large status": lambda w, n: look(status(w, 30, **{w.labels[2]: grown(n)})),

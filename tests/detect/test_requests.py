@@ -35,6 +35,7 @@ def test_a_request_covers_the_call_that_it_is_about(in_system):
     task, system = (user("Go."), request) if in_system else (user(request), "")
     assert stop([task, *TESTS], system=system)[0] == 21
     assert stop([task, *MISSING], system=system)[0] == 5
+    assert stop([task, *each(lambda n: sh("cat tests/a.py", "No such file or directory"))], system=system)[0] == 5
     assert stop([task, *TESTS[:3], *LISTINGS], system=system)[0] == 3 + 5
 
 
@@ -44,7 +45,7 @@ def test_a_request_that_names_no_call_covers_any():
 
 
 @pytest.mark.parametrize("answer", ['{"done": false}', '{"state": "STARTED"}', "bado"])
-@pytest.mark.parametrize("task", ["Wait for export e7 to finish", "请等待导出 e7 结束"])
+@pytest.mark.parametrize("task", ["Wait for export e7 to finish", "Tell me when e7 is done.", "请等待导出 e7 结束"])
 def test_a_wait_that_was_asked_for_gets_the_limit_of_waits(task, answer):
     polls = each(lambda n: did("get_export", answer, id="e7"), 70)
     passed, verdict = stop([user(task), *polls])
