@@ -99,7 +99,8 @@ class Window:
 
         One text fills the oldest results and then gives way, where a loop's result would go on to the end.
         """
-        templates, found = [one.result and (one.failed or one.result.template) for one in self.facts], []
+        templates = [one.result and (one.failed or one.result.template) for one in self.facts]
+        found: list[int] = []
         for template in set(templates[:4]) - {None, True, *templates[-1:]}:
             places = [at for at, other in enumerate(templates) if other == template]
             if len(places) > 3 and 3 * len(places) > places[-1]:
