@@ -18,16 +18,21 @@ _TAG_KEY = secrets.token_bytes(16)  # without it, a tag would confirm a guessed 
 # How far past a cut we read, so that a secret which crosses it is seen whole.
 _MARGIN = 512
 
-_KINDS_OF_KEY = ("api", "access", "secret", "private", "account", "client", "license", "master", "subscription")
+_KINDS_OF_KEY = "api access secret private account client license master subscription encryption signing auth"
 # How the name of a secret ends.
 _NAME = (
-    r"(?:(?i:token|secret|credentials?|pass(?:word|wd|phrase)|(?<=[_-])pass|(?<=[_;])pwd|_auth)|(?<=_)KEY|"
-    + "|".join(rf"(?i:(?:(?<={kind})|(?<={kind}[_ -]))key(?:-data|_base)?)" for kind in _KINDS_OF_KEY)
-    + ")"
+    r"(?:(?i:token|secret|credentials?|pass(?:word|wd|phrase)|(?<=[_-])pass|(?<=[_;])pwd|_auth)|(?<=_)(?:KEY|PW)|"
+    + "|".join(rf"(?i:(?:(?<={kind})|(?<={kind}[_ -]))key(?:-data|_base)?)" for kind in _KINDS_OF_KEY.split())
+    + r")(?:_?\d{1,2}|_(?i:prod|production|staging|dev|test|old|new))?"
 )
 _HEADER = r"(?i:authorization|cookie)"
 _QUOTE = r"""\\{0,7}["']"""
-_ASSIGNED = rf"(?:{_QUOTE})?\]?[ \t]{{0,40}}(?:=>|:=|[:=])[ \t]{{0,40}}"
+# `grep --color` puts a colour code after the name that it found.
+_SPACE = r"(?:[ \t]|(?:\x1b|\\{1,4}u001b)\[[\d;]{0,20}[mK]){0,40}+"
+_LINE_BREAK = r"(?:\s|\\{1,4}[nr])"
+# Kubernetes and others give a variable as two fields, `name` and `value`.
+_VALUE_FIELD = rf",?{_LINE_BREAK}{{1,80}}+(?:{_QUOTE})?(?i:value)(?:{_QUOTE})?|,{_QUOTE}(?i:value){_QUOTE}"
+_ASSIGNED = rf"(?:{_QUOTE})?(?:\]|{_VALUE_FIELD})?{_SPACE}(?:=>|:=|[:=]){_SPACE}"
 # An unquoted value runs on through punctuation, unless another field or command follows that.
 _BARE = r"""(?:[^\s"'`\\&,;]|[&,;](?![\s"'\\&]|[\w.-]{1,40}=|$))++"""
 # Code that names a secret holds none: a variable, a call, a type, a structure.
@@ -42,7 +47,6 @@ _VALUE = (
 )
 _IN_PROSE = r"(?: is)? (?=[^\s\d]{0,40}\d)(?=\d{0,40}[A-Za-z])(\w[\w!@#$%^*+/=-]{6,})"
 _IN_XML = r'>([^<\s"\\]{1,500}+)</'
-_LINE_BREAK = r"(?:\s|\\{1,4}[nr])"
 _WORD_START = r"(?:(?<![A-Za-z\d])|(?<=\\[nrt])|(?<=\\u....))"
 _NOT_A_WORD = r"(?=[\w-]{0,60}[\dA-Z])"
 # The words that a pattern can begin with, in lower case, and the pattern. Its last group that matched is the secret.
@@ -55,12 +59,16 @@ _RULES = {
     ),
     "://": (
         r"""://(?:[^\s:/"'\\\[]{0,200}+:(?!\$)([^\s/"'\\]{1,500})@"""
+        # A password with a slash in it, where that is no port and path; and a token with no user name.
+        r"""|[\w.-]{1,200}+:(?![${]|\d+/)([\w+/=]{1,500}+)@|(?=[A-Za-z_-]{0,80}\d)([\w-]{20,500}+)@"""
         r"|(?:hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/|api\.telegram\.org/bot)([\w/:-]{20,}))"
     ),
     "authorization": rf"\w{{13}}{_ASSIGNED}(?:{_QUOTE})?(?:[A-Za-z-]{{3,12}} )?+{_CODE}({_BARE})",
     "cookie": rf"\w{{6}}{_ASSIGNED}(?:{_QUOTE})?([\w.-]{{1,80}}=[^\n\"'\\]+)",
     "bearer": r"\w{6} (?=[\w.~+/-]{0,60}\d)([\w.~+/=-]{8,})",
-    "token secret credential pass pwd _auth key": rf"{_NAME}(?:{_ASSIGNED}{_VALUE}|{_IN_PROSE}|{_IN_XML})",
+    "token secret credential pass pw _auth key": rf"{_NAME}(?:{_ASSIGNED}{_VALUE}|{_IN_PROSE}|{_IN_XML})",
+    "password identified": r"(?i:password|identified by) '([^'\s\\]{1,200}+)'",  # in SQL
+    '"auth': rf'"auth{_QUOTE}: ?{_QUOTE}([A-Za-z\d+/=]{{12,}}+){_QUOTE}',  # in Docker's config.json
     "--": rf"--(?:\w{{1,20}}[_-]){{0,4}}?{_NAME} (?!-){_VALUE}",
     "key= sig= signature=": r"(?:(?<=[?&])|(?<=Amz-))\w+=([\w%.~+/=-]{8,})",
     "curl": rf"curl [^\n]{{0,300}}?(?<= )(?:-u ?|--user[ =])(?:{_QUOTE})?[^\s:]{{0,80}}:(?!\$)({_BARE})",
