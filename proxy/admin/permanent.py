@@ -59,7 +59,10 @@ def _change(rule: str, entries: list[str], policy: Policy) -> tuple[dict[str, An
         return {"max_waits": 10 * policy.max_waits}, "Allows ten times as many waits."
     if not entries:
         return None
-    narrow = all("(" in entry for entry in entries)
-    effect = "Exempts only these calls." if narrow else "Exempts every call of the tool, whatever its arguments."
+    effect = "Exempts only these calls."
+    if not all("(" in entry for entry in entries):
+        effect = "Exempts every call of the tool, whatever its arguments."
+    elif any("*" in entry.replace("[*]", "") for entry in entries):
+        effect = "Exempts the calls that match, where * stands for any text."
     # A list replaces the one under it, so it must name what is exempt already.
     return {"exempt_tools": list(dict.fromkeys([*policy.exempt_tools, *entries]))}, effect

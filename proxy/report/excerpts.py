@@ -12,15 +12,15 @@ from proxy.conversation.text import digest, one_line
 
 # As a terminal gets them, or as they are written inside JSON.
 _COLOURS = re.compile(r"(?:\x1b|\\u001b)(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\([A-Z0-9])")
-_CLIPPED = re.compile(r"\[clipped [a-z]{8} [0-9_]{1,13}\]")
+_CLIPPED = re.compile(r"\[clipped (?:[a-z]{8} [0-9_]{1,13}|[0-9a-f]{24})\]")
 _IMAGE = re.compile(re.escape(IMAGE) + r"[0-9a-f]{8}\]")
-# Masking reads this much of a long text. It is twice what is kept, so a secret at the final cut is seen whole.
-_MASKED = 8000
+_LONGEST = 8000
+# Masking reads this far past a cut, so that even a private key which crosses it is seen whole.
+_MARGIN = 4000
 
 
-def safe(text: str, limit: int = _MASKED) -> str:
-    text = _shortened(text, limit, digest).encode(errors="replace").decode()
-    return mask(_COLOURS.sub("", text))
+def safe(text: str, limit: int = _LONGEST) -> str:
+    return _shortened(text, limit, lambda whole: f"[clipped {digest(whole)}]")
 
 
 def kept(text: str) -> str:
@@ -30,24 +30,32 @@ def kept(text: str) -> str:
 
 def shown(text: str) -> str:
     """What was `kept`, without the checksums."""
-    return PLACEHOLDER.sub("[masked]", _IMAGE.sub("[image]", _CLIPPED.sub("[\u2026]", text)))
+    return PLACEHOLDER.sub("[masked]", _without_checksums(text))
 
 
 def line(text: str, limit: int) -> str:
     """One line with the start and the end, since calls and tasks that begin alike differ at the end."""
-    short = _shortened(" ".join(_CLIPPED.sub("[\u2026]", safe(text)).split()), limit, lambda middle: "\u2026")
+    short = _shortened(" ".join(_without_checksums(safe(text)).split()), limit, lambda whole: "\u2026")
     return one_line(short, limit)
 
 
+def _without_checksums(text: str) -> str:
+    return _IMAGE.sub("[image]", _CLIPPED.sub("[\u2026]", text))
+
+
+def _masked(text: str) -> str:
+    return mask(_COLOURS.sub("", text.encode(errors="replace").decode()))
+
+
 def _shortened(text: str, limit: int, gap: Callable[[str], str]) -> str:
-    """A JSON object stays one, and its long values make the room. So a large write keeps its file's name."""
+    """Masked. A JSON object stays one, and its long values make the room. So a large write keeps its file's name."""
     if len(text) <= limit:
-        return text
+        return _masked(text)
     try:
         fields = json.loads(text) if text.startswith("{") else None
         for room in (limit * 3 // 4, limit // 3, limit // 6) if fields else ():
             if len(short := json.dumps(_within(fields, room, gap), ensure_ascii=False)) <= limit:
-                return short
+                return _masked(short)
     except (ValueError, RecursionError):
         pass
     return _cut(text, limit, gap)
@@ -65,4 +73,6 @@ def _cut(text: str, room: int, gap: Callable[[str], str]) -> str:
     if len(text) <= room:
         return text
     half = (room - len(middle := gap(text))) // 2
-    return text[:half] + middle + text[-half:]
+    read = half + _MARGIN
+    text = _masked(text if len(text) <= 2 * read else f"{text[:read]}\n{text[-read:]}")
+    return text if len(text) <= room else text[:half] + middle + text[-half:]

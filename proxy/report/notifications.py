@@ -106,7 +106,7 @@ def _paragraph(incident: Incident, outcome: str, admin_token: str | None) -> str
     agent = (incident["harness"], incident["model"], incident["session"] or incident["conversation"])
     lines = [
         *([f"Task: {text(incident['task'], 400)}"] if incident["task"] else []),
-        *(f"Call: {text(call['name'] + ' ' + call['arguments'], 200)}" for call in calls),
+        *(f"Call: {text(call['name'] + ' ' + call['arguments'], 400)}" for call in calls),
         f"Why ({incident['rule']}): {text(incident['reason'], 300)}",
         f"Outcome: {outcome}",
         f"Agent: {text(', '.join(filter(None, agent)), 200)}",

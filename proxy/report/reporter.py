@@ -1,4 +1,4 @@
-"""The one door through which a request reports: terminal, log, metrics, store, webhook and notifications."""
+"""Passes each incident on: to the terminal, log, metrics, store, webhook and notifications."""
 
 import asyncio
 import logging
@@ -62,10 +62,10 @@ class Reporter:
 
     async def incident(self, settings: Settings, incident: Incident, body: Json | None, refused: Turn | None) -> None:
         """`body` is the request, which a stop by hand has none of."""
-        call = "".join(f" {call['name']} {call['arguments'][:80]}" for call in incident["refused"][:1])
+        call = "".join(f" {one['name']} {one['arguments']}" for one in incident["refused"][:1])
         who = f"{incident['model']}, conversation {incident['conversation']}"
         done = "refused, as an error," if incident["action"] == "error" else incident["action"]
-        log.warning(one_line(f"{done}{call} ({incident['rule']}; {who}): {incident['reason']}", 500))
+        log.warning(one_line(f"{done}{call} ({incident['rule']}; {who}): {incident['reason']}", 800))
         self.metrics.count_incident(incident["rule"], incident["model"], incident["action"])
         line = orjson.dumps(incident)
         self._store.push(incidents.INCIDENTS, line, incidents.KEPT)

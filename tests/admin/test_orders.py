@@ -123,6 +123,10 @@ def sleeping(asked):
     return Reply(calls=[("bash", {"command": "sleep 30"})])
 
 
+def writing(asked):
+    return Reply(calls=[("write", {"content": "".join(f"[line {n}]\n" for n in range(50)), "path": "a.py"})])
+
+
 def babbling(asked):
     return Reply("I will check the file again. " * 300, [CAT])
 
@@ -135,6 +139,7 @@ def babbling(asked):
         (looping, {"profiles": {"ci": {"policy": {"max_repeats": 3}}}}, "/_profile/ci"),
         (looping, {"policy": {"exempt_tools": ["bash"], "max_steps": 2}}, ""),
         (looping, {"policy": {"frequency": {"ba*": {"max_calls": 2, "window": 5}}}}, ""),
+        (writing, {}, ""),
         (sleeping, {"policy": {"max_waits": 5}}, ""),
         (babbling, {"policy": {"exempt_tools": ["bash"]}}, ""),
     ],

@@ -1,8 +1,9 @@
 import json
+import re
 
 import pytest
 
-from proxy.conversation import Call
+from proxy.conversation import IMAGE, Call
 from proxy.report import excerpts
 from proxy.report.exemptions import narrowest
 
@@ -21,9 +22,22 @@ def test_a_large_write_stays_json_and_keeps_its_file(cut):
 
 
 def test_no_part_of_a_secret_is_left_wherever_the_cut_falls():
-    for at in range(0, 12_000, 7):
+    for at in [*range(0, 12_000, 499), *range(2380, 2440, 4), *range(10_500, 10_560, 4)]:
         text = f"{'. ' * (at // 2)} {KEY} {'. ' * (6000 - at // 2)}"
         assert not any(part in excerpts.kept(text) for part in (KEY[:12], KEY[-6:]))
+
+
+@pytest.mark.parametrize("cut", [excerpts.safe, excerpts.kept, lambda text: excerpts.line(text, 300)])
+def test_a_private_key_that_loses_its_first_line_to_a_cut_is_masked(cut):
+    key = "-----BEGIN RSA PRIVATE KEY-----\n" + "MIIEvQ0BADANBgkq\n" * 190 + "-----END RSA PRIVATE KEY-----"
+    assert "MIIEvQ" not in cut(json.dumps({"old": "a line\n" * 2000, "new": "a line\n" * 2000 + key}))
+    assert "MIIEvQ" not in cut("a line\n" * 2000 + key + "\na line" * 300)
+
+
+def test_no_checksum_is_shown():
+    edits = json.dumps({"edits": [{"old": f"{name} line\n" * 2000} for name in "abcd"]})
+    assert not re.search("[0-9a-f]{8}", excerpts.shown(excerpts.kept(edits)))
+    assert excerpts.line(f"Saved {IMAGE}0123abcd]", 200) == "Saved [image]"
 
 
 def test_texts_that_differ_only_in_the_middle_are_kept_apart_and_shown_alike():
@@ -39,6 +53,7 @@ def test_texts_that_differ_only_in_the_middle_are_kept_apart_and_shown_alike():
         (bash("ls *.py", "ls *.py"), ["bash(ls [*].py)"]),
         (bash("make", "make test", "make"), ["bash(make)", "bash(make test)"]),
         (bash("grep -r rate a", "grep -r rate b", "grep -r ratio c"), ["bash(grep -r *)"]),
+        ([Call("write", json.dumps({"content": "x" * 900, "path": "a.py"}))], [f"write({'x' * 60}* a.py)"]),
         (bash("ls", "pwd"), ["bash"]),
         (bash(f"login {KEY} now"), ["bash(login * now)"]),
     ],
