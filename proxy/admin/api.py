@@ -37,6 +37,12 @@ def _problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": schema.Problem} for status in statuses}
 
 
+def _or_404(found: list[ConversationView]) -> list[ConversationView]:
+    if not found:
+        raise HTTPException(404, "No conversation that is kept has this id or session id.")
+    return found
+
+
 def application(backend: Backend) -> FastAPI:
     app = FastAPI(
         title="loopbreak",
@@ -127,7 +133,7 @@ class _Routes:
         before: Annotated[int | None, Query(ge=0, description="Give the lines before those with this `at`.")] = None,
     ) -> schema.Detail:
         """For a session id, the conversation with the latest request."""
-        (view,) = await self._find(id, 1)
+        (view,) = _or_404(await self._conversations.named(id, 1))
         lines, earlier = await self._transcripts.page(view.overview, before)
         own, _ = await self._incidents.latest(20, name=view.overview.id)
         (summary,) = await self._conversations.summaries([view])
@@ -142,7 +148,7 @@ class _Routes:
 
     async def stop(self, id: Name) -> schema.Ordered:
         """End the reply in flight, and refuse until a person's next turn. A session id stops all that share it."""
-        backend, found = self._backend, await self._find(id, _MOST)
+        backend, found = self._backend, await self._addressed(id)
         views = [view for view in found if policy_of(view.overview, backend.settings)[0].mode not in ("off", "observe")]
         if not views:
             raise HTTPException(409, "In this conversation's mode, observe or off, loopbreak changes no reply.")
@@ -155,7 +161,7 @@ class _Routes:
 
     async def allow(self, id: Name) -> schema.Allowed:
         """Take back a stop by hand. If there is none, let the flagged pattern go on. Other loops are still stopped."""
-        views, change = await self._find(id, _MOST), None
+        views, change = await self._addressed(id), None
         for view in views:
             await self._backend.memory.allow(view.overview)
         for view in views:
@@ -165,7 +171,7 @@ class _Routes:
 
     async def dismiss(self, id: Name) -> schema.Ordered:
         """It no longer counts as needing a person, until something more happens in it. The agent notices nothing."""
-        views = await self._find(id, _MOST)
+        views = await self._addressed(id)
         await self._afterwards(views)
         if not await self._backend.archive.dismiss([view.overview.id for view in views]):
             raise HTTPException(507, self._backend.archive.database.problem)
@@ -199,10 +205,11 @@ class _Routes:
             incident=incident, distinction=distinctions.get(incident.conversation), lines=lines
         )
 
-    async def _find(self, name: str, most: int) -> list[ConversationView]:
-        if found := await self._conversations.named(name, most):
-            return found
-        raise HTTPException(404, "No conversation that is kept has this id or session id.")
+    async def _addressed(self, name: str) -> list[ConversationView]:
+        """Those that an order reaches. An id from before a restart leads to the part that goes on."""
+        await self._backend.archiver.flush()
+        (extras,) = await self._backend.archive.extras([name])
+        return _or_404(await self._conversations.named(extras.continued_in or name, _MOST))
 
     async def _with_strips(self, views: Sequence[ConversationView]) -> list[schema.Summary]:
         summaries = await self._conversations.summaries(views)

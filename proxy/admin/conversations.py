@@ -16,7 +16,7 @@ from proxy.conversation import Call
 from proxy.conversation.text import one_line
 from proxy.memory import records
 from proxy.report import excerpts
-from proxy.report.archive import Found
+from proxy.report.archive import Extras, Found
 from proxy.report.archiver import masked
 from proxy.report.view import NEEDS_A_PERSON, ConversationView, Outcome, Status, policy_of
 
@@ -92,16 +92,12 @@ class ConversationFinder:
     async def summaries(self, views: Sequence[ConversationView]) -> list[schema.Summary]:
         await self._backend.archiver.flush()
         archive, settings, ids = self._backend.archive, self._backend.settings, [view.overview.id for view in views]
-        distinctions, incidents = await archive.distinctions(ids), await archive.latest_incidents(ids)
-        dismissed = await archive.dismissed(ids)
+        distinctions, extras = await archive.distinctions(ids), await archive.extras(ids)
 
-        def summary(view: ConversationView) -> schema.Summary:
-            id, one = view.overview.id, _summary(masked(view), settings, incidents.get(view.overview.id))
-            one.distinction = distinctions.get(id)
-            one.needs_person = one.outcome in NEEDS_A_PERSON and id not in dismissed
-            return one
+        def summary(view: ConversationView, extras: Extras) -> schema.Summary:
+            return _summary(masked(view), extras, distinctions.get(view.overview.id), settings)
 
-        return await asyncio.to_thread(lambda: [*map(summary, views)])
+        return await asyncio.to_thread(lambda: [*map(summary, views, extras)])
 
 
 def rank(view: ConversationView) -> tuple[bool, int, float]:
@@ -109,11 +105,13 @@ def rank(view: ConversationView) -> tuple[bool, int, float]:
     return (False, _RANKS[view.status], -view.overview.started) if view.live else (True, 0, -view.overview.updated)
 
 
-def _summary(view: ConversationView, settings: Settings, line: str | None) -> schema.Summary:
+def _summary(view: ConversationView, extras: Extras, distinction: str | None, settings: Settings) -> schema.Summary:
     overview, reply = view.overview, view.overview.reply
+    parts = [*(records.loads(ConversationView, raw).overview for raw in extras.earlier_parts), overview]
+    outcome = "continued" if extras.continued_in else view.outcome
     call = reply.steps[-1].call if reply and reply.steps else None
-    if line and not call and (overview.state == "open" or view.ordered):
-        incident = orjson.loads(line)
+    if extras.latest_incident and not call and (overview.state == "open" or view.ordered):
+        incident = orjson.loads(extras.latest_incident)
         named = [*incident.get("refused", ())[:1], *incident.get("calls", ())[-1:]]
         call = Call(named[0]["name"], named[0]["arguments"]) if named else None
     return schema.Summary(
@@ -125,19 +123,23 @@ def _summary(view: ConversationView, settings: Settings, line: str | None) -> sc
         api=overview.api,
         profile=overview.profile or None,
         task=one_line(excerpts.shown(overview.task), 200),
-        started=datetime.fromtimestamp(overview.started, UTC),
+        distinction=distinction,
+        earlier_parts=[part.id for part in parts[:-1]],
+        continued_in=extras.continued_in,
+        started=datetime.fromtimestamp(parts[0].started, UTC),
         updated=datetime.fromtimestamp(overview.updated, UTC),
         mode=policy_of(overview, settings)[0].mode,
         state=view.state,
         status=view.status,
-        outcome=view.outcome,
-        failure=view.failure,
+        outcome=outcome,
+        needs_person=outcome in NEEDS_A_PERSON and not extras.dismissed,
+        failure=view.failure if outcome == "failed" else None,
         allowed=view.orders.allowed_at >= 0,
         live=view.live,
         busy=overview.busy,
         steps=overview.steps,
         tokens=overview.tokens,
-        all_tokens=overview.all_tokens,
+        all_tokens=sum(part.all_tokens for part in parts),
         doubt=overview.doubt,
         verdict=_verdict(view),
         last_call=call

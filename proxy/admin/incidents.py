@@ -1,6 +1,7 @@
 """Finds incidents in the archive, after adding those that it has not seen: other replicas', and an older log's."""
 
 import asyncio
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,7 @@ def _tail(log: Path | None) -> list[bytes]:
             return []
         with log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
-            return file.read(_TAIL_BYTES).splitlines()
+            return file.read(_TAIL_BYTES).removeprefix(BOM_UTF8).splitlines()
     except OSError:
         return []
 

@@ -29,14 +29,16 @@ class Summary(BaseModel):
     api: str
     profile: str | None
     task: str = Field(description="How its first prompt begins.")
-    distinction: str | None = Field(None, description="The words in which it differs from tasks that begin alike.")
+    distinction: str | None = Field(description="The words in which it differs from tasks that begin alike.")
+    earlier_parts: list[str] = Field(description="The ids that it had before restarts, oldest first.")
+    continued_in: str | None = Field(description="The id under which it went on after a restart.")
     started: datetime
     updated: datetime
     mode: str
     state: str = Field(description="Closed, half-open, open after any stop, or off after `loopbreak off`.")
     status: Status
     outcome: Outcome
-    needs_person: bool = Field(False, description="Stopped, failed or looping, and not dismissed since.")
+    needs_person: bool = Field(description="Stopped, failed or looping, and not dismissed since.")
     failure: str | None = Field(description="Why the outcome is `failed`.")
     allowed: bool = Field(description="Whether a pattern has been allowed in it.")
     live: bool = Field(description="Whether it made a request in the last 15 minutes.")

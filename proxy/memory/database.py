@@ -18,6 +18,8 @@ Work = Callable[[sqlite3.Connection], T]
 _LOCK_SECONDS = 5
 # A hung disk must not fill the memory with writes that wait for it.
 _MOST_WAITING = 1000
+# Between two tries to open a file that could not be opened.
+_REOPEN_SECONDS = 10
 
 
 class Losses:
@@ -56,6 +58,7 @@ class Database:
         self._thread = ThreadPoolExecutor(1, f"loopbreak-{name}")
         self._waiting: set[asyncio.Future[bool]] = set()
         self._unopened: str | None = None
+        self._reopen_at = 0.0
         self.losses = Losses(self.path or name)
 
     @property
@@ -104,13 +107,18 @@ class Database:
     def _open(self) -> sqlite3.Connection:
         if self.path and not self._unopened and not os.path.exists(self.path):
             self._close()  # somebody has deleted the file, and what we wrote to it now would be seen by nobody
-        if self._connection is None:
+        if self._connection is None or (self._unopened and time.monotonic() >= self._reopen_at):
             try:
-                self._connection = connect(self.path, self._schema)
+                self._connection, self._unopened = _connect(self.path, self._schema, self._connection), None
             except (OSError, sqlite3.Error) as error:
-                self._unopened = unopened(self.path, error)
-                log.error(self._unopened)
-                self._connection = connect(None, self._schema)
+                problem = (
+                    f"Cannot open {self.path}: {cause_of(error)}. Until it opens, earlier records are not shown,"
+                    " and a restart loses new ones. Mend that, or set state_dir."
+                )
+                if problem != self._unopened:
+                    log.error(problem)
+                self._unopened, self._reopen_at = problem, time.monotonic() + _REOPEN_SECONDS
+                self._connection = self._connection or _connect(None, self._schema)
         return self._connection
 
     def _close(self) -> None:
@@ -119,7 +127,8 @@ class Database:
         self._connection = None
 
 
-def connect(path: Path | None, schema: str) -> sqlite3.Connection:
+def _connect(path: Path | None, schema: str, substitute: sqlite3.Connection | None = None) -> sqlite3.Connection:
+    """`substitute` has stood in for the file so far. Its rows are taken over, and it is closed."""
     if path:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # SQLite gives its journals the file's mode. Closing a file that this process has open would drop its locks.
@@ -133,6 +142,9 @@ def connect(path: Path | None, schema: str) -> sqlite3.Connection:
                 "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                 f"PRAGMA journal_size_limit = 1000000; PRAGMA foreign_keys = ON; {schema}"
             )
+            if substitute:
+                _copy(substitute, connection)
+                substitute.close()
         except sqlite3.Error as error:
             connection.close()
             # SQLite does not wait for another process that is switching a new file to WAL.
@@ -144,5 +156,9 @@ def connect(path: Path | None, schema: str) -> sqlite3.Connection:
             return connection
 
 
-def unopened(path: Path | None, error: BaseException) -> str:
-    return f"Cannot keep records in {path}: {cause_of(error)}. A restart will lose them. Mend that, or set state_dir."
+def _copy(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
+    with target:
+        target.execute("BEGIN IMMEDIATE")
+        for (table,) in source.execute("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY rowid"):
+            rows = source.execute(f"SELECT * FROM {table}")
+            target.executemany(f"REPLACE INTO {table} VALUES ({', '.join('?' for _ in rows.description)})", rows)

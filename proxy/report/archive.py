@@ -18,10 +18,12 @@ from proxy.report.view import NEEDS_A_PERSON
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS conversations (
     id TEXT PRIMARY KEY, session TEXT, updated REAL, outcome TEXT, until REAL, later TEXT, words TEXT, record BLOB,
-    dismissed REAL DEFAULT 0);
+    ending TEXT, dismissed REAL DEFAULT 0, continued_in TEXT);
 CREATE INDEX IF NOT EXISTS conversations_by_time ON conversations (updated);
 CREATE INDEX IF NOT EXISTS conversations_by_session ON conversations (session);
 CREATE INDEX IF NOT EXISTS conversations_by_outcome ON conversations (later);
+CREATE INDEX IF NOT EXISTS conversations_by_ending ON conversations (ending);
+CREATE INDEX IF NOT EXISTS conversations_by_continuation ON conversations (continued_in) WHERE continued_in NOTNULL;
 CREATE TABLE IF NOT EXISTS tasks (conversation TEXT PRIMARY KEY REFERENCES conversations ON DELETE CASCADE, task TEXT);
 CREATE INDEX IF NOT EXISTS tasks_by_text ON tasks (task);
 CREATE TABLE IF NOT EXISTS turns (
@@ -30,11 +32,12 @@ CREATE TABLE IF NOT EXISTS turns (
 CREATE INDEX IF NOT EXISTS turns_by_time ON turns (evidence, updated);
 CREATE TABLE IF NOT EXISTS incidents (
     key TEXT, action TEXT, conversation TEXT, session TEXT, time REAL, turn INT, words TEXT, line TEXT,
-    PRIMARY KEY (key, action));
+    stored REAL, PRIMARY KEY (key, action));
+CREATE INDEX IF NOT EXISTS incidents_by_age ON incidents (stored);
 CREATE INDEX IF NOT EXISTS incidents_by_time ON incidents (time);
 CREATE INDEX IF NOT EXISTS incidents_by_conversation ON incidents (conversation);
 """
-_OUTCOME = "iif(:now < until, outcome, later)"
+_OUTCOME = "iif(continued_in NOTNULL, 'continued', iif(:now < until, outcome, later))"
 _NEEDS = f"(later IN {NEEDS_A_PERSON} AND {_OUTCOME} IN {NEEDS_A_PERSON} AND dismissed < updated)"
 # This many turns before an incident are its evidence. For room, other turns go at a twentieth of the age.
 _EVIDENCE_TURNS, _LESSER_AGE = 50, 1 / 20
@@ -53,6 +56,15 @@ class ConversationRow(NamedTuple):
     later: str
     words: str  # what a search finds it by
     record: bytes
+    ending: str | None  # a digest of its latest request and reply
+
+
+class Continuation(NamedTuple):
+    """A conversation that this proxy first saw in mid-run, and which may go on from one before its start."""
+
+    id: str
+    proxy_started: float
+    endings: str  # JSON: those that its history goes on from
 
 
 class TurnRow(NamedTuple):
@@ -72,14 +84,21 @@ class IncidentRow(NamedTuple):
     turn: int | None
     words: str
     line: str
+    stored: float  # its age counts from here, so that an old log can be read
 
 
 @dataclass
 class Rows:
-    conversations: list[ConversationRow] = field(default_factory=list)
-    tasks: list[tuple[str, str]] = field(default_factory=list)
+    conversations: dict[str, ConversationRow] = field(default_factory=dict)
+    tasks: dict[str, str] = field(default_factory=dict)
+    continuations: list[Continuation] = field(default_factory=list)
     turns: list[TurnRow] = field(default_factory=list)
     incidents: list[IncidentRow] = field(default_factory=list)
+
+    def latest(self, most: int) -> "Rows":
+        conversations = dict([*self.conversations.items()][-most:])
+        tasks = {id: self.tasks[id] for id in conversations}
+        return Rows(conversations, tasks, self.continuations[-most:], self.turns[-most:], self.incidents[-most:])
 
 
 @dataclass
@@ -90,6 +109,16 @@ class Found:
     kept: int = 0  # whether they match or not
 
 
+@dataclass
+class Extras:
+    """What the archive knows of a conversation, and memory does not."""
+
+    dismissed: bool = False
+    continued_in: str | None = None
+    latest_incident: str | None = None
+    earlier_parts: list[bytes] = field(default_factory=list)  # the records of those that it continues, oldest first
+
+
 class Archive:
     def __init__(self, folder: Path | None) -> None:
         self.database = Database(folder, "archive", SCHEMA)
@@ -97,14 +126,21 @@ class Archive:
     def store(self, sql: sqlite3.Connection, rows: Rows, limits: Limits) -> None:
         """Runs in the database's thread. Workers write in any order, so the row with the later time wins."""
         sql.executemany(
-            "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0) ON CONFLICT DO UPDATE SET"
-            " (session, updated, outcome, until, later, words, record) = (?2, ?3, ?4, ?5, ?6, ?7, ?8)"
-            " WHERE updated <= ?3",
-            rows.conversations,
+            "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, NULL) ON CONFLICT DO UPDATE SET"
+            " (session, updated, outcome, until, later, words, record, ending) = (?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9),"
+            " continued_in = iif(updated < ?3, NULL, continued_in) WHERE updated <= ?3",
+            rows.conversations.values(),
+        )
+        sql.executemany(
+            # Agents with one history are told apart by nothing, so each takes the place of one.
+            "WITH earlier AS (SELECT id FROM conversations WHERE ending IN (SELECT value FROM json_each(?3))"
+            " AND updated < ?2 AND continued_in ISNULL ORDER BY updated DESC LIMIT 1)"
+            " UPDATE conversations SET continued_in = ?1 WHERE id IN earlier OR continued_in IN earlier",
+            rows.continuations,
         )
         sql.executemany(
             "INSERT INTO tasks VALUES (?, ?) ON CONFLICT DO UPDATE SET task = ?2 WHERE length(task) < length(?2)",
-            rows.tasks,
+            rows.tasks.items(),
         )
         sql.executemany(
             # An incident may be written before the turn that it is about.
@@ -113,7 +149,7 @@ class Archive:
             " (steps_before, updated, events) = (?3, ?4, ?5) WHERE updated <= ?4",
             rows.turns,
         )
-        sql.executemany("INSERT OR IGNORE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows.incidents)
+        sql.executemany("INSERT OR IGNORE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows.incidents)
         sql.executemany(
             f"UPDATE turns SET evidence = 1 WHERE conversation = ? AND turn BETWEEN ?2 - {_EVIDENCE_TURNS} AND ?2",
             [(row.conversation, row.turn) for row in rows.incidents],
@@ -136,6 +172,7 @@ class Archive:
         )
         matches, values = matching(search, places)
         values |= {"now": time.time(), "since": since}
+        matches += "" if search or outcome == "continued" else " AND continued_in ISNULL"
         query = (
             f"SELECT id, {_OUTCOME} AS now, {_NEEDS} AS needs FROM conversations"
             f" WHERE (updated >= :since OR {_NEEDS}) AND {matches} ORDER BY needs DESC, now = 'running' DESC,"
@@ -157,19 +194,26 @@ class Archive:
 
     async def named(self, name: str, limit: int) -> list[bytes]:
         """The records with this id or session id, the latest first."""
-        query = "SELECT record FROM conversations WHERE id = ?1 OR session = ?1 ORDER BY updated DESC LIMIT ?2"
+        query = (
+            "SELECT record FROM conversations WHERE id = ?1 OR session = ?1 AND continued_in ISNULL"
+            " ORDER BY updated DESC LIMIT ?2"
+        )
         return [record for (record,) in await self._select(query, name, limit)] if name else []
 
-    async def dismissed(self, ids: Collection[str]) -> set[str]:
-        query = "SELECT id FROM conversations WHERE id IN (SELECT value FROM json_each(?)) AND dismissed >= updated"
-        return {id for (id,) in await self._select(query, json.dumps(list(ids)))}
-
-    async def latest_incidents(self, ids: Collection[str]) -> dict[str, str]:
-        query = (
-            "SELECT conversation, line, max(time) FROM incidents"
-            " WHERE conversation IN (SELECT value FROM json_each(?)) GROUP BY conversation"
+    async def extras(self, ids: Sequence[str]) -> list[Extras]:
+        own = (
+            "SELECT dismissed >= updated, continued_in,"
+            " (SELECT line FROM incidents WHERE conversation = id ORDER BY time DESC) FROM conversations WHERE id = ?"
         )
-        return {id: line for id, line, _ in await self._select(query, json.dumps(list(ids)))}
+        parts = "SELECT record FROM conversations WHERE continued_in = ? ORDER BY updated"
+
+        def find(sql: sqlite3.Connection) -> list[Extras]:
+            found = [Extras(*sql.execute(own, [id]).fetchone() or ()) for id in ids]
+            for id, extras in zip(ids, found, strict=True):
+                extras.earlier_parts = [record for (record,) in sql.execute(parts, [id])]
+            return found
+
+        return await self.database.read(find, [Extras() for _ in ids])
 
     async def task(self, conversation: str) -> str | None:
         rows = await self._select("SELECT task FROM tasks WHERE conversation = ?", conversation)
@@ -238,7 +282,7 @@ def _trim(sql: sqlite3.Connection, most_bytes: float, most_seconds: float) -> No
     while True:
         sql.execute("DELETE FROM turns WHERE evidence = 0 AND updated < ?", [now - lesser_age])
         sql.execute("DELETE FROM turns WHERE evidence = 1 AND updated < ?", [now - age])
-        sql.execute("DELETE FROM incidents WHERE time < ?", [now - age])
+        sql.execute("DELETE FROM incidents WHERE stored < ?", [now - age])
         sql.execute("DELETE FROM conversations WHERE updated < ?", [now - age])
         if sql.execute(used).fetchone()[0] <= most_bytes or age < 0.001:
             return

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
@@ -27,8 +28,11 @@ def save(folder: Path, most_bytes: int, incident: Incident, body: Json, refused:
     if len(data) > most_bytes:
         raise ValueError("the history is larger than limits.capture_mb")
     folder.mkdir(parents=True, exist_ok=True)
-    with open(folder / f"{name}.json", "wb", opener=private) as file:
-        file.write(data)
+    # It gets its name only once it is whole, so a full disk leaves no broken capture.
+    with tempfile.TemporaryDirectory(dir=folder) as unfinished:
+        with open(path := Path(unfinished, "capture"), "wb", opener=private) as file:
+            file.write(data)
+        path.rename(folder / f"{name}.json")
     for path in sorted((path for path in folder.iterdir() if _OURS.fullmatch(path.name)), reverse=True):
         most_bytes -= path.stat().st_size
         if most_bytes < 0:

@@ -12,7 +12,7 @@ from proxy.memory.records import Overview, Remembered
 
 # What the breaker makes of it, and what has come of it.
 Status = Literal["stopped", "looping", "suspect", "allowed", "working", "idle"]
-Outcome = Literal["stopped", "failed", "looping", "allowed", "running", "quiet", "recovered", "finished"]
+Outcome = Literal["stopped", "failed", "looping", "allowed", "running", "quiet", "recovered", "finished", "continued"]
 NEEDS_A_PERSON: tuple[Outcome, ...] = ("stopped", "failed", "looping")
 
 _LIVE_SECONDS = 15 * 60

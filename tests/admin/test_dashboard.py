@@ -9,6 +9,7 @@ from proxy.cli.demo.wire import Reply
 from tests.support.admin import both_widths, open_first, visit
 from tests.support.rig import CAT, LS
 
+APP = "/home/dev/projects/shop/conf/"
 CD = "cd /home/build/workspace/checkouts/storefront/packages/server && "
 
 
@@ -98,14 +99,14 @@ async def test_a_long_run_is_followed_to_its_stop_and_every_step_can_be_reached(
 
 @both_widths
 async def test_long_calls_show_where_they_differ_and_results_show_no_codes(page, watched):
-    calls = [("write", {"content": f"# {name}\n" + "x = 1\n" * 2000, "path": f"{name}.py"}) for name in "abc"]
+    calls = [("write", {"content": f"# {name}\n" + "x = 1\n" * 2000, "path": f"{APP}{name}.py"}) for name in "abc"]
     calls += [("bash", {"command": CD + command}) for command in ("npm test", "npm run lint")]
     calls += [("bash", {"command": f"python -m pytest --no-header --tb=short -q tests/{name}"}) for name in "de"]
     rig = await watched(lambda asked: Reply(calls=calls[len(asked.steps) :][:1]))
     await rig.agent(stream=False).work(lambda *call: "\x1b[1;31mFAIL\x1b[0m" + "\nsome line" * 2000)
     await open_first(page, rig)
 
-    starts = ["write a.py", "write b.py", "write c.py", "bash . npm test", "bash . npm run lint"]
+    starts = [*(f"write .{{0,16}}/{name}.py" for name in "abc"), "bash . npm test", "bash . npm run lint"]
     starts += [f"bash .{{0,20}}tests/{name}" for name in "de"]
     await expect(page.locator(".step .call")).to_have_text([re.compile(f"^{start}") for start in starts])
     assert all([await is_whole(call) for call in (await page.locator(".step .call").all())[3:]])

@@ -11,8 +11,9 @@ from unittest import mock
 import pytest
 
 from proxy.cli.demo.wire import Reply
+from proxy.report import archiver
 from tests.support.admin import served
-from tests.support.rig import CAT, LS
+from tests.support.rig import CAT, LS, until
 
 KEY = "sk-proj-A1b2C3d4E5f6G7h8"
 # A line of the incident log of version 0.1.0, which masked nothing.
@@ -131,6 +132,58 @@ async def test_when_room_runs_out_an_incidents_steps_outlast_newer_healthy_ones(
     assert (tmp_path / "state/loopbreak/archive.sqlite3").stat().st_size <= 0.3 * 2**20
 
 
+async def test_what_a_full_disk_refused_is_written_when_it_has_room(watched, monkeypatch):
+    monkeypatch.setattr(archiver, "_RETRY_SECONDS", 0.05)
+    rig = await watched(incident_log=None)
+    database = rig.app.services.archive.database
+    await database.read(lambda sql: sql.execute("PRAGMA max_page_count = 1").fetchall(), None)
+    await rig.agent(prompt=f"Loop. {'With many words. ' * 2000}").work()
+    assert (await tasks(rig), rig.app.services.archiver.failing) == (["Loop"], True)
+
+    await database.read(lambda sql: sql.execute("PRAGMA max_page_count = 10000").fetchall(), None)
+    await until(lambda: not rig.app.services.archiver.failing)
+    restarted = await watched(incident_log=None)
+    (one,) = (await overview(restarted))["conversations"]
+    assert (one["outcome"], one["strip"]) == ("stopped", "nrrrrx")
+    assert (await restarted.api.get("incidents")).json()["total"] == 1
+
+
+async def test_a_row_that_can_never_be_written_holds_up_no_other(watched, tmp_path):
+    line = RELEASED | {"time": "2020-01-02T03:04:05.123+00:00", "turn": 2**63}
+    (tmp_path / "log.jsonl").write_text(json.dumps(line) + "\n")
+    rig = await watched()
+    await overview(rig)
+    await rig.agent().work()
+    assert await tasks(rig, search="db.yaml") == ["Find"]
+
+
+def parting(asked):
+    return Reply(calls=[("read", {"page": len(asked.steps), "path": asked.headers["x-name"]})])
+
+
+async def test_agents_that_go_on_after_restarts_keep_one_row_each(watched, api):
+    rig = await watched()
+    twins = [rig.agent(api) for _ in range(3)]
+    for agent in twins:
+        await agent.work(limit=1)
+    first = {one["id"]: one for one in (await overview(rig))["conversations"]}
+    for _ in range(2):
+        rig = await watched(parting)  # with the same state folder, and a memory of its own
+        histories, twins = [agent.history for agent in twins[:2]], [rig.agent(api, headers={"x-name": n}) for n in "ab"]
+        for agent, history in zip(twins, histories, strict=True):
+            agent.history = history
+            await agent.work(limit=1)
+        listed = (await overview(rig))["conversations"]
+
+    assert sorted((len(one["earlier_parts"]), one["all_tokens"]) for one in listed) == [(0, 110), (2, 330), (2, 330)]
+    one = max(listed, key=lambda one: one["steps"])
+    oldest = one["earlier_parts"][0]
+    assert one["started"] == first[oldest]["started"]
+    (stopped,) = (await rig.api.post(f"conversations/{oldest}/stop")).json()["conversations"]
+    assert stopped["id"] == one["id"]
+    assert (await overview(rig, search="db.yaml"))["outcomes"] == {"stopped": 1, "running": 2, "continued": 4}
+
+
 async def test_without_a_state_folder_nothing_is_written_and_the_page_still_works(watched, tmp_path):
     rig = await watched(state_dir="off", incident_log=None)
     await rig.agent().work()
@@ -139,9 +192,9 @@ async def test_without_a_state_folder_nothing_is_written_and_the_page_still_work
     assert list(tmp_path.iterdir()) == []
 
 
-async def test_a_released_log_is_taken_in_once_and_masked(watched, tmp_path):
-    line = RELEASED | {"time": time.strftime("%Y-%m-%dT%H:%M:%S.123+00:00", time.gmtime())}
-    (tmp_path / "log.jsonl").write_text(json.dumps(line) + "\n")
+async def test_a_released_log_of_any_age_is_taken_in_once_and_masked(watched, tmp_path):
+    line = RELEASED | {"time": "2020-01-02T03:04:05.123+00:00"}
+    (tmp_path / "log.jsonl").write_text(json.dumps(line) + "\r\n", "utf-8-sig")
     for _ in range(2):
         answer = await (await watched()).api.get("incidents", params={"search": "login"})
         (incident,) = answer.json()["incidents"]

@@ -171,6 +171,7 @@ async def test_a_killed_proxy_loses_nothing_and_leaves_nobody_busy(page, held):
         await expect(page.get_by_role("link", name="Incidents 2")).to_be_visible()
 
 
+@both_widths
 async def test_an_agent_from_before_a_restart_can_be_stopped(page):
     async with served() as rig:
         await rig.start()
@@ -181,6 +182,32 @@ async def test_an_agent_from_before_a_restart_can_be_stopped(page):
         await page.get_by_role("button", name="Stop", exact=True).click()
         await expect(page.locator(".finding")).to_contain_text("operator")
         assert "Stopped (operator)" in (await agent.ask()).text
+
+
+@both_widths
+async def test_an_agent_that_asks_again_after_a_kill_needs_nobody(page, held):
+    async with served() as rig:
+        await rig.start()
+        agent = await run(rig, looping, "Tidy up.", limit=2)
+        rig.model.script = held
+        agent.stream = True
+        asking = asyncio.create_task(agent.ask())
+        await visit(page, rig)
+        await expect(page.locator(".row")).to_contain_text("The model is replying")
+        await rig.end(kill=True)
+        await asyncio.gather(asking, return_exceptions=True)
+        await rig.start()
+        rig.model.script = done
+        await agent.ask()
+
+        await expect(page.locator(".row")).to_have_text(
+            [re.compile(r"finishedTidy up\.All done.*2 steps1\.72k tokens")]
+        )
+        await page.locator(".row").click()
+        await page.get_by_role("link", name="Part 1, from before a restart").click()
+        await expect(page.locator(".title .pill")).to_have_text("continued")
+        await page.get_by_role("link", name="Open the latest part").click()
+        await expect(page.locator(".title .pill")).to_have_text("finished")
 
 
 @both_widths

@@ -20,7 +20,6 @@ async def test_every_report_is_masked_and_the_capture_still_replays(start, api, 
         await until(lambda: receiver.posts and list(tmp_path.glob("captures/*.json")))
 
     [capture] = tmp_path.glob("captures/*.json")
-    await until(lambda: capture.read_text().endswith("}"))
     for report in (rig.log.read_text(), json.dumps(receiver.bodies), caplog.text, capture.read_text()):
         assert "psql" in report
         assert SECRET[:4] not in report

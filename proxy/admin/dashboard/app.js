@@ -16,7 +16,7 @@ const $ = (id) => document.getElementById(id);
 
 const NOTHING = { proxy: null, lists: null, transcript: null, incident: null };
 const known = { ...NOTHING };
-const troubles = { polling: null, ordering: null };
+const problems = { polling: null, ordering: null };
 const wanted = { outcome: null, limit: FEW };
 let round = 0;
 let timer;
@@ -36,11 +36,11 @@ async function poll() {
     Object.assign(known, { proxy, lists });
     await fetchDetail();
     if (mine !== round) return;
-    troubles.polling = null;
+    problems.polling = null;
   } catch (error) {
     if (mine !== round) return;
     if (error instanceof SignedOut) return askForToken();
-    troubles.polling = DOWN;
+    problems.polling = DOWN;
   }
   timer = setTimeout(poll, document.hidden ? HIDDEN_POLL_MS : POLL_MS);
   draw();
@@ -76,9 +76,9 @@ async function fetchDetail() {
 async function attempt(what, action) {
   try {
     await action();
-    troubles.ordering = null;
+    problems.ordering = null;
   } catch (error) {
-    troubles.ordering = `Could not ${what}: ${error.message}`;
+    problems.ordering = `Could not ${what}: ${error.message}`;
   }
   if (known.lists) known.lists.goodUntil = 0;
   await poll();
@@ -114,7 +114,7 @@ function askForToken() {
 }
 
 function draw() {
-  const notices = [troubles.polling, troubles.ordering, known.proxy?.settings_problem];
+  const notices = [problems.polling, problems.ordering, known.proxy?.settings_problem];
   sync(
     $("notices"),
     [...notices, ...(known.proxy?.record_problems ?? [])].map((text) => text && [text, () => el("p.notice", {}, text)]),
@@ -154,7 +154,7 @@ function showMore(shown, total) {
 }
 
 function drawDetail(tab, id) {
-  const waiting = troubles.polling ? "It will be shown when the proxy answers." : "";
+  const waiting = problems.polling ? "It will be shown when the proxy answers." : "";
   if (!id) return showNothing(tab, "");
   if (tab === "incidents") {
     const loaded = known.incident?.key === id ? known.incident : null;
@@ -172,7 +172,7 @@ function drawDetail(tab, id) {
 function navigated() {
   if (location.hash.startsWith("#token=")) signIn(location.hash);
   keepToken();
-  troubles.ordering = null;
+  problems.ordering = null;
   draw();
   poll();
 }

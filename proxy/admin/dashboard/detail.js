@@ -57,13 +57,15 @@ export function showConversation({ conversation: one, lines, earlier }, now, { o
   const missing = (lines.find((line) => line.kind === "step")?.step ?? 1) - 1;
   const more = (count) => el("p.aside", {}, el("button", { click: showEarlier }, `Show earlier steps (${count})`));
   const flagged = ["stopped", "looping"].includes(one.status) || (one.status === "suspect" && one.doubt >= 1);
+  const part = (id, text) => el("p.aside", {}, el("a", { href: `#/conversations/${encodeURIComponent(id)}` }, text));
   const canStop = one.status !== "stopped" && !["observe", "off"].includes(one.mode);
+  const can = { dismiss: one.needs_person, allow: flagged, stop: canStop };
   show(
     one.id,
     [
       ["back", back, "conversations"],
       ["title", title, one.task || `Conversation ${one.id}`, one.distinction, one.outcome],
-      ["buttons", buttons, order, one.id, { dismiss: one.needs_person, allow: flagged, stop: canStop }, one.mode],
+      !one.continued_in && ["buttons", buttons, order, one.id, can, one.mode],
       [
         "facts",
         facts,
@@ -78,10 +80,12 @@ export function showConversation({ conversation: one, lines, earlier }, now, { o
       ],
     ],
     [
+      ...one.earlier_parts.map((id, at) => [`part ${id}`, part, id, `Part ${at + 1}, from before a restart`]),
       (earlier || missing > 0) && ["task", message, { kind: "Task", text: one.whole_task }],
       earlier ? ["earlier", more, missing] : missing > 0 && ["missing", aside, `The first ${missing} steps are not kept.`],
       ...stepParts(one.id, lines, verdict && !told ? [...placed, verdict] : placed),
       one.outcome === "failed" && ["failure", failure, one.failure],
+      one.continued_in && ["continued", part, one.continued_in, "It went on after a restart. Open the latest part."],
       one.busy && ["busy", () => el("p.aside.busy", {}, "The model is replying")],
     ],
     [one.allowed && [`allowed ${one.id}`, allowed, one.yaml, one.outcome === "allowed"]],

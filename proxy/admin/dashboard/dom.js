@@ -22,13 +22,13 @@ export function sync(parent, parts) {
   const after = new Map();
   const focused = document.activeElement;
   const hadFocus = parent.contains(focused);
-  let heir = null;
+  let successor = null;
   for (const [key, draw, ...data] of parts.filter(Boolean)) {
     const state = JSON.stringify(data);
     const old = before.get(key);
     const node = old?.state === state ? old.node : draw(...data);
     if (old && "open" in node) node.open = old.node.open;
-    if (old?.node.contains(focused)) heir = node === old.node ? focused : counterpart(focused, old.node, node);
+    if (old?.node.contains(focused)) successor = node === old.node ? focused : counterpart(focused, old.node, node);
     after.set(key, { state, node });
   }
   for (const [key, { node }] of before) if (after.get(key)?.node !== node) node.remove();
@@ -39,7 +39,7 @@ export function sync(parent, parts) {
   }
   drawn.set(parent, after);
   // The focus stays where it was, or else near: on the list that the focused part has left.
-  if (hadFocus && !parent.contains(document.activeElement)) (heir ?? parent).focus({ preventScroll: true });
+  if (hadFocus && !parent.contains(document.activeElement)) (successor ?? parent).focus({ preventScroll: true });
 }
 
 function counterpart(focused, old, node) {

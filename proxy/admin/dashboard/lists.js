@@ -103,6 +103,7 @@ function conversationRow(one, chosen, call, times) {
 // What a person would ask next: why it stopped or failed, what it answered, or what it is doing.
 function latest(one, call) {
   if (one.outcome === "failed") return one.failure;
+  if (one.outcome === "running" && one.busy) return "The model is replying.";
   if (["finished", "recovered"].includes(one.outcome)) return brief(one.last_words);
   const judged = one.verdict && ["stopped", "looping", "allowed"].includes(one.outcome);
   const aboutText = judged && ["runaway", "turns"].includes(one.verdict.rule);

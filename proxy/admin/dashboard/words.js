@@ -9,6 +9,7 @@ export const OUTCOMES = {
   quiet: "The last reply called a tool, and no request followed",
   recovered: "Answered after a loop that it was led out of",
   finished: "Answered without a further call",
+  continued: "The part before a restart, of a conversation that went on",
 };
 
 export const ACTIONS = {
@@ -61,8 +62,8 @@ export function brief(text) {
   return text.trim().slice(0, 240).replace(/\s+/g, " ");
 }
 
-const FITS = 32;
-const LEAD = 18; // characters before a difference, which say what it is
+const FITS = 24; // characters of a call that a phone has room for
+const LEAD = 16; // characters before a difference, which say what it is
 
 function sharedLength(one, other = "") {
   let length = 0;
@@ -76,11 +77,18 @@ function fromDifference(texts) {
   return new Map(
     sorted.map((text, at) => {
       const shared = Math.max(sharedLength(text, sorted[at - 1]), sharedLength(text, sorted[at + 1]));
-      if (shared < FITS) return [text, text];
+      if (shared < FITS) return [text, fileIn(text, sorted)];
       const word = text.slice(shared - LEAD, shared).search(/[ /]/) + 1;
       return [text, `…${text.slice(shared - LEAD + word)}`];
     }),
   );
+}
+
+// A long path without its start, unless another ends alike.
+function fileIn(text, others) {
+  const end = text.length > FITS && /^\S+?(\/[^/\s]+\/[^/\s]+)$/.exec(text)?.[1];
+  const alone = end && !text.includes("://") && others.every((other) => other === text || !other.endsWith(end));
+  return alone ? `…${end}` : text;
 }
 
 // Returns a function that puts one of `calls` on a line, and leaves out what would make it look like another.
@@ -111,7 +119,7 @@ export function withoutOpening(texts) {
     const shared = sorted[at].slice(0, sharedLength(sorted[at], sorted[at + most - 1])).match(/^.*[ >'"=:]/)?.[0] ?? "";
     if (shared.length > opening.length) opening = shared;
   }
-  const shortens = (text) => opening.length >= 12 && text.length > Math.max(FITS, opening.length);
+  const shortens = (text) => opening.length >= 12 && text.length > Math.max(32, opening.length);
   return (text) => (shortens(text) && text.startsWith(opening) ? `…${text.slice(opening.length)}` : text);
 }
 
