@@ -1,6 +1,7 @@
 """Watching one agent, in Chromium."""
 
 import asyncio
+import random
 import re
 
 from playwright.async_api import expect
@@ -22,7 +23,10 @@ def word(number):
 
 
 def contents(name, given):
-    return f"def {given['path'][4:-3]}(): pass"
+    """With words of its own, since a result that only echoes its call is no progress."""
+    rng = random.Random(given["path"])
+    words = " ".join("".join(rng.choices("ghijklmnopqrst", k=6)) for _ in range(8))
+    return f"def {given['path'][4:-3]}(): pass  # {words}"
 
 
 async def is_whole(locator):
