@@ -161,6 +161,7 @@ def parting(asked):
     return Reply(calls=[("read", {"page": len(asked.steps), "path": asked.headers["x-name"]})])
 
 
+@pytest.mark.parametrize("api", ["chat", "responses"])  # without call ids, as in Ollama, a twin looks like a retry
 async def test_agents_that_go_on_after_restarts_keep_one_row_each(watched, api):
     rig = await watched()
     twins = [rig.agent(api) for _ in range(3)]
