@@ -1,9 +1,10 @@
-"""python -m tests.frameworks FOLDER [PROGRAM...]: FOLDER has a virtual environment for each program, by its name."""
+"""python -m tests.frameworks FOLDER [PROGRAM[:CASE]...]: installs each framework in FOLDER, and runs it offline."""
 
 import asyncio
 import json
 import os
 import re
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -15,6 +16,14 @@ from tests.harnesses import offline
 from tests.support.chains import word
 from tests.support.rig import Recording
 
+PACKAGES = {
+    "smolagents": ["smolagents[openai]==1.26.0"],
+    "langchain": ["langchain==1.7.1", "langchain-openai==1.8.11"],
+    "pydantic_ai": ["pydantic-ai-slim[openai]==2.84.0"],
+    "openai_agents": ["openai-agents==0.30.0"],
+    "crewai": ["crewai==1.15.56"],
+    "browser_use": ["browser-use==1.0.12"],
+}
 TEXT, ERROR = r"(?m)^ANSWER .*\[loopbreak\] Stopped", r"\A(?!.*\nANSWER).*loop_capped"
 # For each program and case: what its output must show, and the most times that the model may be asked.
 CASES = {
@@ -40,6 +49,15 @@ CASES = {
 }
 QUIET = {"OPENAI_AGENTS_DISABLE_TRACING": "1", "CREWAI_DISABLE_TELEMETRY": "true", "OTEL_SDK_DISABLED": "true"}
 QUIET |= {"ANONYMIZED_TELEMETRY": "false", "BROWSER_USE_VERSION_CHECK": "false", "HF_HUB_OFFLINE": "1"}
+
+
+def install(folder, packages):
+    stamp = folder / "installed"
+    if not stamp.exists() or stamp.read_text().split() != packages:
+        print("Installing", *packages, flush=True)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", "--no-compile", *packages], check=True)
+        stamp.write_text("\n".join(packages))
 
 
 def script(asked, number):
@@ -105,5 +123,7 @@ async def main(folder, *chosen):
 if len(sys.argv) < 2:
     sys.exit(__doc__)
 if sys.argv[1] != "--offline":
+    for program in {chosen.partition(":")[0] for chosen in sys.argv[2:]} or PACKAGES:
+        install(Path(sys.argv[1], program), PACKAGES[program])
     offline.restart_offline("-m", "tests.frameworks", "--offline", os.path.abspath(sys.argv[1]), *sys.argv[2:])
 sys.exit(asyncio.run(main(*sys.argv[2:])))
