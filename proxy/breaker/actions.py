@@ -1,4 +1,4 @@
-"""Reads the action in a reply that makes no call, for a harness that runs a JSON object or a block of code."""
+"""Reads the action in a reply that makes no call, for a harness that runs a JSON object, code or a ReAct step."""
 
 import re
 
@@ -10,6 +10,7 @@ WRITTEN = "written"  # the id of such a call
 UNNAMED = ("action", "code")
 _CODE = re.compile(r"(?:<code>|```(?:py|python)\n)(.*?)(?:</code>|```|$)", re.DOTALL)
 _LAST_LINE = re.compile(r"(?:Action: ?)?([A-Za-z_][\w.]{1,60})\((.*)\)")
+_REACT = re.compile(r"^Action:(?: ?([\w.-]{1,60})\s+Action Input:)?(.+)", re.MULTILINE | re.DOTALL)
 _THOUGHTS = re.compile("think|thought|reason|memory|eval|goal|plan|state")
 
 
@@ -20,8 +21,8 @@ def written_in(text: str) -> list[Call]:
     except orjson.JSONDecodeError:
         if code := _CODE.search(text):
             return [_call("code", {"code": code[1].strip()})]
-        line = _LAST_LINE.fullmatch(text.rpartition("\n")[2])
-        return [Call(line[1], line[2], WRITTEN)] if line else []
+        found = _LAST_LINE.fullmatch(text.rpartition("\n")[2]) or _REACT.search(text)
+        return [Call(found[1] or "action", found[2].strip(), WRITTEN)] if found else []
     if not isinstance(value, dict):
         return []
     listed = value.get("action") or value.get("actions")

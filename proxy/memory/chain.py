@@ -13,6 +13,8 @@ from proxy.memory.store import Store
 
 # A request that comes again after a longer pause is a new try, and no longer a retry.
 RETRY_SECONDS = 300
+# A new run has the same first request. This outlasts a client's backoff, and ends before a job that runs each minute.
+_FIRST_RETRY_SECONDS = 45
 _MOST_COMPARED = 64  # links
 _MOST_MISSED = 8  # turns
 
@@ -99,7 +101,7 @@ class Search:
         for id in ids[:_MOST_COMPARED]:
             if found := await self._load(id, Relation.RESENDS):
                 link = found.link
-                fresh = time.time() - (link.ended or time.time()) < RETRY_SECONDS
+                fresh = time.time() - (link.ended or time.time()) < _FIRST_RETRY_SECONDS
                 # A first prompt with another added is more likely another task that shares a preamble.
                 alike = link.number or request.last or link.shape.whole == request.shape.whole or not link.usable
                 if alike and (fresh or link.number or identified) and await self._claim([id]):

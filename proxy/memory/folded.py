@@ -106,25 +106,32 @@ async def followed(store: Store, request: KeyedRequest) -> dict[str, Fold]:
     new = cache(lambda: _split(text))
     found = []
     for link, raw in zip(links, texts, strict=True):
-        if (
-            raw
-            and _quotes(request, link, raw.decode(), text)
-            and _goes_on(request, link, old := _split(raw.decode()), new())
-        ):
+        if not raw:
+            continue
+        before = raw.decode()
+        growth = [text.count(word) - before.count(word) for word in link.mentions]
+        grew = max(growth, default=0) > 0
+        if _quotes(request, link, grew, any(growth)) and _goes_on(request, link, old := _split(before), new()):
             added, own = Counter(new()) - Counter(old), _own_words(link.mentions)
             # The model's own words may differ at every step of a loop.
             result = "" if hands_over(link.reply) else "\n".join(piece for piece in added if piece and piece not in own)
             told = [piece[:200] for piece in added if any(word in piece for word in own)][:8] or link.told or [""]
-            found.append((sum(map(len, Counter(old) - Counter(new()))), link.id, Fold(result, told)))
+            # An agent that is a step ahead with the same task has sent this very message, and fits too.
+            rank = (
+                not grew,
+                sum(map(len, Counter(old) - Counter(new()))),
+                sum(map(len, added.elements())),
+                link.number,
+            )
+            found.append((rank, link.id, Fold(result, told)))
     return {id: fold for _, id, fold in sorted(found, key=lambda item: item[0])}
 
 
-def _quotes(request: KeyedRequest, link: Link, before: str, text: str) -> bool:
-    counts = [(before.count(word), text.count(word)) for word in link.mentions]
-    more = any(now > then for then, now in counts)
+def _quotes(request: KeyedRequest, link: Link, grew: bool, changed: bool) -> bool:
+    """`grew` and `changed` are about how often the message has the words of the link's action."""
     if hands_over(link.reply):  # the next agent gets the past in prose, or only the task
-        return request.shape.system != link.shape.system and (more or _same_task(request, link))
-    return more or (link.folded and all(now == then for then, now in counts))  # a bounded past stops growing
+        return request.shape.system != link.shape.system and (grew or _same_task(request, link))
+    return grew or (link.folded and not changed)  # a bounded past stops growing
 
 
 def _goes_on(request: KeyedRequest, link: Link, old: list[str], new: list[str]) -> bool:

@@ -68,6 +68,7 @@ class Carried:
     said: str = ""  # a digest of a person's last message
     futile: int = 0  # replies in a row that gave the harness nothing
     resent: int = 0  # requests in a row that had the same history
+    refused_typed: str = ""  # the digest of a history with which typed output was asked for after a stop
     withheld: list[str] = field(default_factory=list)  # ids of refused calls that the server's stored copy has
 
 

@@ -72,7 +72,8 @@ def _retry(link: Link, found: Found) -> Barred | None:
     paused = link.began - (last.ended or last.began) > RETRY_SECONDS
     if overruled or paused or carried.tally.heard > last.carried.tally.heard:
         carried.futile = 0
-    if last.outcome == "stopped" and carried.flag and not overruled and link.shape.typed and not last.shape.typed:
-        link.shape.typed = False  # so that the next such request is refused too
+    turned_typed = link.shape.typed and (not last.shape.typed or carried.refused_typed == link.shape.whole)
+    if last.outcome == "stopped" and carried.flag and turned_typed and not (overruled or paused):
+        carried.refused_typed = link.shape.whole
         return retries.typed(carried.flag.rule, carried.flag.reason)
     return retries.storm(carried.futile, RETRY_SECONDS)

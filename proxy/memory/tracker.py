@@ -17,14 +17,14 @@ from proxy.memory import folded, index, records, resumption, stopped, transcript
 from proxy.memory.chain import Found, Relation
 from proxy.memory.recall import Recalled
 from proxy.memory.records import Flag, Judgement, Overview, ReplyKind
-from proxy.memory.request import KeyedRequest, random_id, signature
+from proxy.memory.request import KeyedRequest, signature
 from proxy.memory.service import Memory, Stop
 
 LEASE_SECONDS = 15  # for which a reply counts as in flight, unless it is renewed
 # Verdicts this many turns apart are about one loop: whatever they flag, or if they flag the same pattern.
 _ADJACENT, _NEAR = 2, 30
 _TASK_START, _TASK_END = 1400, 600
-# Without ids, a sliding window over a loop sends the same request again and again, as sampling does.
+# Where call ids do not change, a sliding window over a loop sends the same request again and again, as sampling does.
 _MOST_SAMPLES = 20
 
 
@@ -78,13 +78,7 @@ class Tracker:
         if self._announced:
             return
         self._announced = True
-        request, link, overview, breaker, caller = (
-            self.request,
-            self.link,
-            self.overview,
-            self.breaker,
-            self.request.caller,
-        )
+        request, link, overview, breaker = self.request, self.link, self.overview, self.breaker
         if found := self._found:
             self._move_on(found)
         link.pages = transcript.add(self._store, link.pages, self._new)
@@ -92,12 +86,10 @@ class Tracker:
         spoken = (event for event in reversed(self._new) if isinstance(event, Prompt))
         if last := next((prompt for prompt in spoken if not prompts.is_hidden(prompt, request.policy)), None):
             link.carried.said = digest(prompts.own_text(last))
+        caller = request.caller
         overview.model, overview.api, overview.harness = caller.model, caller.api, caller.harness
-        overview.profile, overview.session, overview.parent_session = (
-            caller.profile,
-            caller.session,
-            caller.parent_session,
-        )
+        overview.session, overview.parent_session = caller.session, caller.parent_session
+        overview.profile = caller.profile
         if not overview.task and request.spoken:
             overview.task = _task(prompts.own_text(request.spoken[0]))
         barred = breaker.barred is not None
@@ -206,8 +198,8 @@ class Tracker:
             return bool(link.number or last or not by_a_rule)
         if link.folded or folded.hands_over(link.reply):
             return False
-        if link.number and link.carried.resent >= _MOST_SAMPLES and last and last.steps and not random_id(last):
-            return link.reply is None or signature(link.reply) != signature(last)
+        if link.number and link.carried.resent >= _MOST_SAMPLES and last and last.steps and link.reply:
+            return signature(link.reply) != signature(last) or last.steps[0].call.id not in ("", _first_id(link.reply))
         return bool(link.number or last)
 
     def _aside_replied(self, reply: Turn) -> None:
@@ -222,6 +214,10 @@ class Tracker:
         self._store.put(records.link_key(copy.id), records.dumps(copy))
         for key in keys:
             self._store.enlist(key, copy.id)
+
+
+def _first_id(reply: Turn) -> str:
+    return reply.steps[0].call.id if reply.steps else ""
 
 
 def _kind(reply: Turn) -> ReplyKind:

@@ -21,7 +21,7 @@ PACKAGES = {
     "langchain": ["langchain==1.7.1", "langchain-openai==1.8.11"],
     "pydantic_ai": ["pydantic-ai-slim[openai]==2.84.0"],
     "openai_agents": ["openai-agents==0.30.0"],
-    "crewai": ["crewai==1.15.56"],
+    "crewai": ["crewai==1.15.30"],
     "browser_use": ["browser-use==1.0.12"],
 }
 TEXT, ERROR = r"(?m)^ANSWER .*\[loopbreak\] Stopped", r"\A(?!.*\nANSWER).*loop_capped"

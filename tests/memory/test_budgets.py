@@ -1,13 +1,15 @@
 """Tokens and minutes, and what a program's retry gets after a stop."""
 
 import asyncio
+import re
+import time
 
 import pytest
 from aiohttp import web
 
-from proxy.cli.demo.wire import Reply, chat_stream
-from tests.support.agents import API_ERRORS
-from tests.support.chains import counting, files, reading
+from proxy.cli.demo.wire import WIRES, Reply
+from tests.support.agents import API_ERRORS, PATHS
+from tests.support.chains import counting, files, reading, word
 from tests.support.rig import CAT
 
 SUMMARY = "Another language model started to solve this problem and wrote: the notes have not all been read yet."
@@ -38,30 +40,29 @@ async def test_each_of_four_like_runs_has_its_own_budget_across_replicas(redis, 
         assert [answer is not None for answer in answers] == [step == 4] * 4
 
 
-async def test_tokens_are_estimated_where_a_stream_has_no_count(proxy, http):
+async def test_tokens_are_estimated_where_a_stream_has_no_count(proxy, http, api):
+    answer = " ".join(map(word, range(1, 45)))  # 100 to 150 tokens, by the estimate
+
     async def without_usage(request):
-        events = chat_stream(Reply("A long answer about the notes. " * 3 + "x" * 400), "mock")
-        return web.Response(body=b"".join(e for e in events if b"usage" not in e), content_type="text/event-stream")
+        events = b"".join(WIRES[api].stream(Reply(answer), "mock"))
+        counts = rb'"(?:usage|eval_count|prompt_eval_count)"'
+        return web.Response(body=re.sub(counts, b'"other"', events), content_type=WIRES[api].stream_type)
 
     rig = await proxy(lambda asked: without_usage, policy={"max_generated_tokens": 200})
-    messages, said = [{"role": "user", "content": "Work."}], []
+    messages, sent, said = [{"role": "user", "content": "Work."}], [], []
     for _ in range(3):
-        said.append(
-            (await http.post(f"{rig.url}/v1/chat/completions", json={"messages": messages, "stream": True})).text
-        )
-        answer = "A long answer about the notes. " * 3 + "x" * 400
-        messages += [{"role": "assistant", "content": answer}, {"role": "user", "content": GOAL}]
+        sent.append({"model": "mock", "input" if api == "responses" else "messages": messages, "stream": True})
+        said.append((await http.post(rig.url + PATHS[api], json=sent[-1])).text)
+        messages = [*messages, {"role": "assistant", "content": answer}, {"role": "user", "content": GOAL}]
 
     assert ["token_cap" in text for text in said] == [False, False, True]
-    assert all("stream_options" not in asked.body for asked in rig.model.asked)
+    assert [asked.body for asked in rig.model.asked] == sent[:2]
 
 
 async def test_minutes_count_from_a_persons_turn(proxy, api, monkeypatch):
-    from proxy.memory import tracker
-
     rig = await proxy(reading, policy={"max_minutes": 10.5})
-    agent, clock, ahead = rig.agent(api), tracker.time.time, 0
-    monkeypatch.setattr(tracker.time, "time", lambda: clock() + ahead)
+    agent, clock, ahead = rig.agent(api), time.time, 0
+    monkeypatch.setattr(time, "time", lambda: clock() + ahead)
     await agent.work(files, limit=1)
     ahead = 600
     assert await agent.work(files, limit=1) is None
@@ -103,4 +104,15 @@ async def test_a_request_for_typed_output_straight_after_a_stop_is_an_error(prox
             await agent.ask()
     assert (len(rig.model.asked), len(rig.incidents)) == (6, 1)
     agent.extra.clear()
+    assert (await agent.say("I have created the file.").ask()).calls == [CAT]
+
+
+async def test_a_person_is_heard_in_a_program_that_has_turned_to_typed_output(proxy):
+    rig = await proxy()
+    agent = rig.agent()
+    await agent.work()
+    agent.want_json()
+    with pytest.raises(API_ERRORS, match="loop_capped"):
+        await agent.say("Give your answer as JSON.").ask()
+
     assert (await agent.say("I have created the file.").ask()).calls == [CAT]

@@ -21,8 +21,8 @@ def compact(agent, *messages):
 
 
 @pytest.mark.parametrize("headers", [SESSION, {}], ids=["session", "content"])
-async def test_a_loop_that_spans_compactions_is_caught(start, api, headers):
-    rig = await start()
+async def test_a_loop_that_spans_compactions_is_caught(proxy, api, headers):
+    rig = await proxy()
     agent = rig.agent(api, headers=headers)
     for _ in range(2):
         assert await agent.work(limit=3) is None
@@ -45,8 +45,8 @@ async def test_rereading_for_new_work_is_no_loop(start):
         compact(agent)
 
 
-async def test_a_stop_survives_opencodes_compaction(start, api):
-    rig = await start()
+async def test_a_stop_survives_opencodes_compaction(proxy, api):
+    rig = await proxy()
     agent = rig.agent(api, headers=SESSION)
     await agent.work()
     compact(agent, "What did we do so far?").history.append({"role": "assistant", "content": "We looked for a file."})

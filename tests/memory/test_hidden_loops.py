@@ -63,6 +63,15 @@ async def test_sampling_is_never_limited(proxy, steps):
     assert (len(rig.model.asked), rig.incidents) == (steps + 60, [])
 
 
+async def test_sampling_is_not_limited_where_each_sample_repeats_the_last_call(proxy):
+    rig = await proxy(counting(looping))
+    agent = rig.agent(stream=False)
+    await agent.work(limit=1)
+    await resend(agent, 30)
+
+    assert rig.incidents == []
+
+
 def clear(kept, placeholder):
     def edit(history):
         for message in [message for message in history if message["role"] == "tool"][:-kept]:
@@ -117,6 +126,15 @@ async def test_a_loop_in_an_edited_history_ends(proxy, edit, cycle, ids):
     assert [one["steps"] for one in await rig.listed()] == [len(agent.ran)]
 
 
+async def test_a_loop_behind_placeholders_ends_in_each_api(proxy, api):
+    def forget(history):
+        history[:-1] = json.loads(json.dumps(history[:-1]).replace("no such file", "(gone)"))
+
+    agent = (await proxy(looping)).agent(api, stream=False)
+
+    assert (await work(agent, forget, lambda *call: "no such file", 6)).refused
+
+
 async def test_a_window_over_a_loop_without_ids_ends(proxy):
     agent = (await proxy(looping)).agent("ollama", stream=False)
 
@@ -155,8 +173,8 @@ def as_json(step):
     return Reply(json.dumps({"memory": f"I have tried {word(step)}.", "action": [{"click": {"index": 3}}]}))
 
 
-async def browse(rig, page, *, task="Buy the ticket.", window=1000, limit=40):
-    """One fresh message a step. Returns how many actions ran."""
+async def browsing(rig, page, *, task="Buy the ticket.", window=1000, limit=40):
+    """One fresh message a step. Yields whenever an action has run."""
     agent, past = rig.agent(stream=False, prompt=None), []
     for step in range(limit):
         agent.history = []
@@ -166,12 +184,42 @@ async def browse(rig, page, *, task="Buy the ticket.", window=1000, limit=40):
                 f"Task: {task}\nSo far:\n{told}\nThe page:\n{page(step)}\nStep {step} of 500"
             ).ask()
         except API_ERRORS:
-            return step
+            return
         if answer.refused:
-            return step
+            return
         said = "" if answer.calls else json.loads(answer.text)["memory"]
         past.append(f"{step + 1}. {said}\nDid click on 3, with no error")
-    return limit
+        yield step
+
+
+async def browse(rig, page, **options):
+    return len([step async for step in browsing(rig, page, **options)])
+
+
+@pytest.mark.parametrize("window", [1000, 3])
+async def test_rebuilt_histories_with_one_task_are_judged_apart(proxy, window):
+    rig = await proxy(lambda asked: as_call(0))
+    pages = [lambda step: "[3] Buy"] * 2 + [lambda step: f"Results for {word(max(step, 2))}\n[3] Buy"]
+    runs, ran = [browsing(rig, page, window=window, limit=16) for page in pages], [0, 0, 0]
+    for _ in range(16):
+        for number, run in enumerate(runs):
+            ran[number] += await anext(run, None) is not None
+    alone = await browse(rig, pages[0], task="Buy another ticket.", window=window)
+
+    assert ran == [alone, alone, 16]
+
+
+@pytest.mark.parametrize(
+    "action",
+    ["Action: read\nAction Input: db.yaml", 'Action:\n```\n{"action": "read", "action_input": "db.yaml"}\n```'],
+)
+async def test_a_loop_in_a_react_scratchpad_ends(proxy, action):
+    rig = await proxy(lambda asked: Reply(f"I will look.\n{action}"))
+    agent, scratchpad = rig.agent(stream=False, prompt=None), "Use Action: read.\nQuestion: Where is it?\nThought:"
+    with pytest.raises(API_ERRORS, match="loop_capped"):  # noqa: PT012
+        for _ in range(8):
+            agent.history = []
+            scratchpad += f" {(await agent.say(scratchpad).ask()).text}\nObservation: no such file\nThought:"
 
 
 @pytest.mark.parametrize("form", [as_call, as_json])
@@ -269,3 +317,26 @@ async def test_a_parent_that_is_told_only_of_an_error_is_stopped_if_its_children
         parent.give(["An error occurred while running the tool."])
 
     assert ("Stopped (children)" in (await parent.ask()).text) == children_run
+
+
+@pytest.mark.parametrize(
+    ("tool", "key", "value", "stopped"),
+    [
+        ("bash", "command", "tail -n 5 {}.log", False),
+        ("read", "file_path", "{}.log", False),
+        ("bash", "command", "opencode run 'Find {}'", True),
+        ("search_agent", "task", "Find {}", True),
+    ],
+)
+async def test_reading_the_logs_of_stopped_runs_starts_no_child(start, tool, key, value, stopped):
+    rig = await start(lambda asked: Reply(calls=[(tool, {key: value.format(word(len(asked.steps)))})]))
+    agent = rig.agent(stream=False)
+
+    def log(name, arguments):
+        return f"{files(name, {'path': arguments[key]})}\n\n[loopbreak] Stopped (repeat): The same call, 5 times."
+
+    answer = await agent.work(log, limit=7)
+    assert (answer is not None and "Stopped (children)" in answer.text, len(agent.ran)) == (
+        stopped,
+        5 if stopped else 7,
+    )

@@ -2,6 +2,7 @@
 
 import asyncio
 import stat
+import time
 
 import pytest
 from aiohttp import web
@@ -108,6 +109,17 @@ async def test_a_retry_does_not_escape_a_stop_in_the_first_reply(proxy, held):
     assert (len(rig.model.asked), await rig.only()) == (1, id)
 
 
+async def test_a_stop_in_the_first_reply_spares_the_job_that_runs_a_minute_later(proxy, held, monkeypatch):
+    rig = await proxy(held)
+    asking, id = await in_flight(rig, rig.agent())
+    await rig.order("stop", id)
+    await asking
+    rig.model.script, clock = looping, time.time
+    monkeypatch.setattr(time, "time", lambda: clock() + 55)
+
+    assert (await rig.agent().ask()).calls == [CAT]
+
+
 async def test_a_person_is_heard_after_each_stop_in_mid_call(proxy):
     rig = await proxy(reading)
     agent = rig.agent()
@@ -161,9 +173,9 @@ async def test_a_reply_is_busy_only_while_its_proxy_says_so(proxy, held, monkeyp
     rig = await proxy(held)
     asking, id = await in_flight(rig, rig.agent())
     (found,) = await rig.app.services.memory.read([id])
-    later = tracker.time.time() + tracker.LEASE_SECONDS
+    later = time.time() + tracker.LEASE_SECONDS
     with monkeypatch.context() as patch:
-        patch.setattr(tracker.time, "time", lambda: later)
+        patch.setattr(time, "time", lambda: later)
         assert (found.overview.busy, found.overview.died) == (False, True)
     held.go.set()
     await asking
