@@ -12,6 +12,7 @@ from functools import cache
 from proxy.breaker import actions
 from proxy.config import harnesses
 from proxy.conversation import Turn
+from proxy.conversation.notes import STOPPED
 from proxy.detect import prompts
 from proxy.memory import index
 from proxy.memory.records import Link
@@ -23,6 +24,7 @@ _MOST_MENTIONS = 24
 _MOST_COMPARED = 32  # links of each kind
 _STRING = re.compile(r'"((?:[^"\\\n]){3,200})"\s*[,}\]]')
 _BREAK = re.compile(r"\n|[.;,] ")
+_STEP = re.compile(r"(?:step|turn|round|iteration)[\W_]{0,3}(\d{1,6})", re.IGNORECASE)
 # What changes by itself: a step's number, the time, and the numbers that a browser gives a page's elements.
 _COUNTER = re.compile(
     r"(?i:step|turn|round|iteration|action)[\W_]{0,3}\d+(?: ?(?:of|/) ?\d+)?|^\W{0,2}\d+[.):] "
@@ -103,7 +105,7 @@ async def followed(store: Store, request: KeyedRequest) -> dict[str, Fold]:
         if hands_over(link.reply) or any(w in text for w in link.mentions)
     ]
     texts = await store.get(*(text_key(link.id) for link in links)) if links else []
-    new = cache(lambda: _split(text))
+    new, step = cache(lambda: _split(text)), cache(lambda: _step(text))
     found = []
     for link, raw in zip(links, texts, strict=True):
         if not raw:
@@ -116,13 +118,9 @@ async def followed(store: Store, request: KeyedRequest) -> dict[str, Fold]:
             # The model's own words may differ at every step of a loop.
             result = "" if hands_over(link.reply) else "\n".join(piece for piece in added if piece and piece not in own)
             told = [piece[:200] for piece in added if any(word in piece for word in own)][:8] or link.told or [""]
-            # An agent that is a step ahead with the same task has sent this very message, and fits too.
-            rank = (
-                not grew,
-                sum(map(len, Counter(old) - Counter(new()))),
-                sum(map(len, added.elements())),
-                link.number,
-            )
+            # Other agents with the same task fit too: above all one that was stopped, or is a step ahead.
+            unlikely = ((link.outcome == "stopped") != (STOPPED in text), not grew, _step(before) + 1 != step())
+            rank = (*unlikely, sum(map(len, Counter(old) - Counter(new()))), link.number)
             found.append((rank, link.id, Fold(result, told)))
     return {id: fold for _, id, fold in sorted(found, key=lambda item: item[0])}
 
@@ -146,6 +144,10 @@ def _goes_on(request: KeyedRequest, link: Link, old: list[str], new: list[str]) 
 
 def _same_task(request: KeyedRequest, link: Link) -> bool:
     return request.shape.opening == link.beginning.opening != ""
+
+
+def _step(text: str) -> int:
+    return max(map(int, _STEP.findall(text)), default=0)
 
 
 def _split(text: str) -> list[str]:

@@ -140,10 +140,10 @@ class KeyedRequest:
     def retry_key(self, history: str) -> str:
         return self.key("retry", self.caller.model, history)
 
-    def line_keys(self, text: str, most: int) -> list[str]:
+    def line_keys(self, text: str, most: int, kind: str = "quote") -> list[str]:
         """A summary is written by one request and quoted in the next, so its longest lines link the two."""
         lines = {line for raw in text.splitlines() if len(line := raw.strip()) >= _LONG_LINE}
-        return [self.key("quote", line) for line in heapq.nlargest(most, lines, key=lambda line: (len(line), line))]
+        return [self.key(kind, line) for line in heapq.nlargest(most, lines, key=lambda line: (len(line), line))]
 
     @cached_property
     def beginning(self) -> Beginning:

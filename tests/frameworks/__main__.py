@@ -22,7 +22,7 @@ PACKAGES = {
     "pydantic_ai": ["pydantic-ai-slim[openai]==2.84.0"],
     "openai_agents": ["openai-agents==0.30.0"],
     "crewai": ["crewai==1.15.30"],
-    "browser_use": ["browser-use==1.0.12"],
+    "browser_use": ["browser-use==0.13.14"],
 }
 TEXT, ERROR = r"(?m)^ANSWER .*\[loopbreak\] Stopped", r"\A(?!.*\nANSWER).*loop_capped"
 # For each program and case: what its output must show, and the most times that the model may be asked.
@@ -56,7 +56,9 @@ def install(folder, packages):
     if not stamp.exists() or stamp.read_text().split() != packages:
         print("Installing", *packages, flush=True)
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([folder / "bin/pip", "install", "--quiet", "--no-compile", *packages], check=True)
+        python = folder / "bin/python"
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "uv"], check=True)  # pip takes minutes over CrewAI
+        subprocess.run([python, "-m", "uv", "pip", "install", "--quiet", *packages], check=True)
         stamp.write_text("\n".join(packages))
 
 

@@ -173,6 +173,10 @@ def as_json(step):
     return Reply(json.dumps({"memory": f"I have tried {word(step)}.", "action": [{"click": {"index": 3}}]}))
 
 
+def results(page):
+    return "\n".join(f"A {word(8 * page + line)} from {word(999 + 8 * page + line)}" for line in range(8))
+
+
 async def browsing(rig, page, *, task="Buy the ticket.", window=1000, limit=40):
     """One fresh message a step. Yields whenever an action has run."""
     agent, past = rig.agent(stream=False, prompt=None), []
@@ -199,7 +203,7 @@ async def browse(rig, page, **options):
 @pytest.mark.parametrize("window", [1000, 3])
 async def test_rebuilt_histories_with_one_task_are_judged_apart(proxy, window):
     rig = await proxy(lambda asked: as_call(0))
-    pages = [lambda step: "[3] Buy"] * 2 + [lambda step: f"Results for {word(max(step, 2))}\n[3] Buy"]
+    pages = [lambda step: "[3] Buy"] * 2 + [lambda step: f"{results(max(step, 2))}\n[3] Buy"]
     runs, ran = [browsing(rig, page, window=window, limit=16) for page in pages], [0, 0, 0]
     for _ in range(16):
         for number, run in enumerate(runs):
@@ -216,7 +220,7 @@ async def test_rebuilt_histories_with_one_task_are_judged_apart(proxy, window):
 async def test_a_loop_in_a_react_scratchpad_ends(proxy, action):
     rig = await proxy(lambda asked: Reply(f"I will look.\n{action}"))
     agent, scratchpad = rig.agent(stream=False, prompt=None), "Use Action: read.\nQuestion: Where is it?\nThought:"
-    with pytest.raises(API_ERRORS, match="loop_capped"):  # noqa: PT012
+    with pytest.raises(API_ERRORS, match="loop_capped"):
         for _ in range(8):
             agent.history = []
             scratchpad += f" {(await agent.say(scratchpad).ask()).text}\nObservation: no such file\nThought:"
@@ -236,7 +240,7 @@ async def test_a_loop_in_a_rebuilt_history_ends_in_each_run(proxy, form, window)
 async def test_a_rebuilt_history_that_gets_on_meets_only_the_cap(proxy, form):
     rig = await proxy(lambda asked: form(len(rig.model.asked)), policy={"max_calls": 30})
 
-    assert await browse(rig, lambda step: f"Results for {word(step)}\n[3] Next") == 30
+    assert await browse(rig, lambda step: f"{results(step)}\n[3] Next") == 30
     assert rig.incidents[0]["rule"] == "call_cap"
 
 

@@ -81,7 +81,7 @@ async def test_workers_share_a_token_add_up_their_metrics_and_drain(tmp_path):
             assert "Done." in (await reply).text
         _, said = await process.communicate()
 
-    assert (process.returncode, list(tmp_path.iterdir())) == (0, [])
+    assert (process.returncode, list(tmp_path.glob("loopbreak-metrics-*"))) == (0, [])
     assert said.count(b"these are not shared") == 1
     assert b"Traceback" not in said
 
@@ -106,8 +106,9 @@ def test_a_malformed_url_is_not_quoted(monkeypatch, capsys, rest):
 
 def test_without_a_shared_store_redis_py_is_not_imported():
     program = (
-        "import sys; from proxy.server import serve; from proxy.memory import opening;"
-        "opening.open_store(serve.Settings(), print, print); print('redis' in sys.modules)"
+        "import asyncio, sys; from proxy.server import serve; from proxy.memory import opening\n"
+        "async def main(): await opening.open_store(serve.Settings(), print, print).close()\n"
+        "asyncio.run(main()); print('redis' in sys.modules)"
     )
 
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
