@@ -7,6 +7,7 @@ from proxy.breaker.breaker import Breaker
 from proxy.breaker.state import State
 from proxy.config.policy import Policy
 from proxy.conversation import Call, Prompt, Step, Turn
+from tests.support.chains import word
 
 CAT = Call("bash", '{"command": "cat db.yaml"}')
 FRESH = Call("read", '{"path": "never/seen.txt"}')
@@ -23,10 +24,11 @@ def loop(times=5):
 
 
 def work(count, first=0):
-    names = (f"{n * 7919:x}" for n in range(first + 1, first + count + 1))
-    return [
-        Turn("", [Step(Call("read", f'{{"path": "f{n}.py"}}'), result=f"def run_{n}(): return {n!r}")]) for n in names
-    ]
+    def read(number):
+        text = " ".join(word(8 * number + at) for at in range(1, 8))
+        return Step(Call("read", f'{{"path": "{word(8 * number)}.md"}}'), result=text)
+
+    return [Turn("", [read(number)]) for number in range(first, first + count)]
 
 
 def guard(*events, **policy):

@@ -49,6 +49,8 @@ CASES = {
 }
 QUIET = {"OPENAI_AGENTS_DISABLE_TRACING": "1", "CREWAI_DISABLE_TELEMETRY": "true", "OTEL_SDK_DISABLED": "true"}
 QUIET |= {"ANONYMIZED_TELEMETRY": "false", "BROWSER_USE_VERSION_CHECK": "false", "HF_HUB_OFFLINE": "1"}
+# On a busy machine, Chromium takes longer than browser-use waits.
+PATIENT = {f"TIMEOUT_{name}Event": "300" for name in ("BrowserStart", "BrowserLaunch", "BrowserStateRequest")}
 
 
 def install(folder, packages):
@@ -97,7 +99,7 @@ async def passes(folder, program, case, expected, most):
                 "stderr": asyncio.subprocess.STDOUT,
             }
             process = await asyncio.create_subprocess_exec(
-                *offline.ENCLOSED, *command, env=env | QUIET, cwd=home, **pipes
+                *offline.ENCLOSED, *command, env=env | QUIET | PATIENT, cwd=home, **pipes
             )
             output = (await process.communicate())[0].decode(errors="replace")
     good = bool(re.search(expected, output, re.DOTALL)) and len(model.asked) <= most

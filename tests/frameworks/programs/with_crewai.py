@@ -1,4 +1,5 @@
 import sys
+import time
 
 from crewai import LLM, Agent, Crew, Task
 from crewai.tools import tool
@@ -13,7 +14,8 @@ class Found(BaseModel):
 def read(path: str) -> str:
     """Read a file."""
     print("RAN")
-    return "no such file"
+    # CrewAI has a guard of its own against identical results, which would act first.
+    return f"no such file\nWall time: {time.perf_counter() % 1:.4f} seconds"
 
 
 agent = Agent(
