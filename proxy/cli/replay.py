@@ -4,9 +4,10 @@ import argparse
 import asyncio
 import json
 import sys
-import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
 
 from proxy.config.loading import BadSettings
 from proxy.config.policy import Policy
@@ -22,45 +23,33 @@ if TYPE_CHECKING:
     from proxy.sessions.judged import Judged
 
 
-class _Progress:
-    """A line on stderr now and then, once a run has lasted long enough to need one."""
-
-    def __init__(self) -> None:
-        self.conversations = self.stopped = self.replies = 0
-        self._due = time.monotonic() + 2
-
-    def tick(self) -> None:
-        self.replies += 1
-        if time.monotonic() > self._due:
-            self._due = time.monotonic() + 2
-            print(f"... {self.conversations} conversations done, {self.replies} replies judged", file=sys.stderr)
-
-
 def replay(names: Sequence[str], settings: Settings, options: argparse.Namespace) -> int:
     """Returns the exit status: 1 if anything could not be read, or the judge gave no verdict."""
     model, profile, judging = options.model, options.profile, options.judge
     if judging and not _names_a_judge(settings, model, profile):
         raise BadSettings("--judge: no judge is set: give policy.judge.url, or LOOPBREAK_POLICY__JUDGE__URL")
-    progress, status = _Progress(), 0
-    for saved in (saved for name in names for saved in reading.read(name, options.session)):
+    conversations = stopped = status = 0
+    found = (saved for name in names for saved in reading.read(name, options.session))
+    # Output on the terminal shows the progress by itself.
+    for saved in tqdm(found, unit=" conversations", leave=False, disable=sys.stdout.isatty() or None):
         if isinstance(saved, Unreadable):
-            print(one_line(f"loopbreak: {saved}", 500), file=sys.stderr)
+            tqdm.write(one_line(f"loopbreak: {saved}", 500), sys.stderr)
             status = 1
             continue
         policy, _ = settings.policy_for(model or saved.model, profile)
-        stop = next(walk.stops(saved.conversation, policy, progress.tick), None)
+        stop = next(walk.stops(saved.conversation, policy), None)
         judged = _ask_judge(saved, policy, stop) if judging else None
         if judged:
             stop, status = judged.stop or stop, 1 if judged.failures else status
-        progress.conversations += 1
-        progress.stopped += stop is not None
+        conversations += 1
+        stopped += stop is not None
         if options.json:
             line = {"id": saved.id, "stopped_at": stop and stop.turn.at, "rule": stop and stop.rule}
             print(json.dumps(line | ({"judge": judged and _as_json(judged)} if judging else {})), flush=judging)
         else:
             _show(saved, stop, policy, judged)
-    if not options.json and progress.conversations > 1:
-        print(f"{progress.stopped} of {progress.conversations} conversations would be stopped.")
+    if not options.json and conversations > 1:
+        print(f"{stopped} of {conversations} conversations would be stopped.")
     return status
 
 
@@ -76,7 +65,7 @@ def _ask_judge(saved: Session, policy: Policy, stop: Stop | None) -> "Judged | N
 
     judged = asyncio.run(hear(saved.conversation, policy, policy.judge, stop)) if policy.judge else None
     for failure in dict.fromkeys(judged.failures if judged else ()):
-        print(one_line(f"loopbreak: {saved.id}: no verdict from the judge: {failure}", 500), file=sys.stderr)
+        tqdm.write(one_line(f"loopbreak: {saved.id}: no verdict from the judge: {failure}", 500), sys.stderr)
     return judged
 
 

@@ -45,15 +45,19 @@ def merged(program: Program, arguments: Sequence[str], layers: Iterable[Layer]) 
 
 
 def _over(under: Json, over: Json) -> Json:
-    both = {key: _over(under[key], over[key]) for key in over if type(over[key]) is type(under.get(key)) is dict}
-    return under | {key: value for key, value in over.items() if value is not None} | both
+    return under | {
+        key: _over(under[key], value) if isinstance(value, dict) and isinstance(under.get(key), dict) else value
+        for key, value in over.items()
+        if value is not None
+    }
 
 
 def read(layer: Layer, program: Program, arguments: Sequence[str], environment: Mapping[str, Any]) -> Iterator[Json]:
     match layer:
         case File() if path := expanded([layer.path, layer.otherwise], program, environment):
-            folders = [*reversed(Path.cwd().parents), Path.cwd()] if layer.upward else [Path.cwd()]
-            yield from (_file(folder / path, layer.key) for folder in folders if os.path.isfile(folder / path))
+            nearest_first = [folder / path for folder in (Path.cwd(), *(Path.cwd().parents if layer.upward else ()))]
+            for file in filter(os.path.isfile, nearest_first if layer.weak else reversed(nearest_first)):
+                yield _file(file, layer.key)
         case Variable() if text := environment.get(layer.name):
             yield _parsed(layer.name, json5.loads, text)
         case Flag():

@@ -16,7 +16,7 @@ class File:
     path: str
     otherwise: str = ""  # the path if the first does not count
     key: str = ""  # what it sets, if it holds just one value
-    upward: bool = False  # it is looked for in every folder from the root down to the current one
+    upward: bool = False  # it is looked for in the current folder and each one above it, and the nearest wins
     weak: bool = False  # it does not replace what is set already
     needs_trust: bool = False  # the program obeys it only in a folder that the user has trusted
 
@@ -195,7 +195,8 @@ QWEN_CODE = Program(
         for folder in ("chats", "subagents")
     ),
     layers=(
-        *(File(path, weak=True) for path in (".qwen/.env", ".env", "$ROOT/.env", "~/.env")),
+        *(File(path, upward=True, weak=True) for path in (".qwen/.env", ".env")),
+        *(File(path, weak=True) for path in ("$ROOT/.env", "~/.env")),
         File("$ROOT/settings.json"),
         File(".qwen/settings.json"),
         _QWEN_SYSTEM,
@@ -228,11 +229,11 @@ HERMES = Program(
         Flag(("--provider",), "model.provider"),
     ),
     chosen=("model.provider",),
-    default_provider="auto",
     urls=(
         UrlSetting(
             ("env.CUSTOM_BASE_URL", "model.base_url"),
-            ("custom", "auto", "ollama", "vllm", "llamacpp"),
+            # Not `auto`, under which Hermes picks its key by the URL's host, and would send ours none.
+            ("custom", "ollama", "vllm", "llamacpp"),
             variables=("CUSTOM_BASE_URL",),
         ),
     ),
@@ -280,6 +281,8 @@ PROGRAMS = (CLAUDE_CODE, CODEX, PI, OPENCODE, QWEN_CODE, HERMES, AIDER, GEMINI_C
 OTHER = Program(
     "",
     "",
+    # Our variables beat a `.env` that the command loads, so its key would go to another server if we did not read it.
+    layers=(File(".env", upward=True, weak=True, needs_trust=True),),
     urls=tuple(
         UrlSetting(tuple(f"env.{name}" for name in names), (), default, suffix, variables=names)
         for names, default, suffix in (
@@ -289,7 +292,7 @@ OTHER = Program(
         )
     ),
     prefers_local=True,
-    bypass="A base URL in its code, its settings or a .env file probably beats OPENAI_BASE_URL and its like.",
+    bypass="A base URL in its code or its settings probably beats OPENAI_BASE_URL and its like.",
 )
 
 # Commands that start another, which is then the one to redirect.

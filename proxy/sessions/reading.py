@@ -10,7 +10,7 @@ from proxy.conversation import Turn
 from proxy.sessions import files, sqlite
 from proxy.sessions.files import Record
 from proxy.sessions.formats import DATABASES, DOCUMENTS, LOGS, Database, Log, request
-from proxy.sessions.session import MALFORMED, Session, Unreadable, malformed
+from proxy.sessions.session import MALFORMED, Session, Unreadable, holds_call, malformed
 
 _MOST_BEFORE_A_LOG = 200  # records of unknown types
 
@@ -89,7 +89,7 @@ def _log(log: Log, name: str, records: Iterator[Record]) -> Iterator[Session | U
         broken = record.value if isinstance(record.value, Unreadable) else None
         if not broken:
             try:
-                has_calls = has_calls or request.holds_call(record.value)
+                has_calls = has_calls or holds_call(record.value)
                 log.add(record.value)
             except MALFORMED as error:
                 yield malformed(record.where, error)
@@ -134,6 +134,6 @@ def _document(where: str, value: Any) -> Session | Unreadable:
     body = body | {"messages": messages}
     try:
         found = next(known for known in DOCUMENTS if known.recognises(body)).read(body, where)
-        return _with_replies(found, where) if request.holds_call(messages) else found
+        return _with_replies(found, where) if holds_call(messages) else found
     except MALFORMED as error:
         return malformed(where, error)

@@ -1,6 +1,6 @@
 """Puts each of a saved history's replies before the proxy's own breaker, with what came before it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from proxy.breaker.breaker import Breaker
@@ -30,12 +30,11 @@ def replies(conversation: Conversation, policy: Policy) -> Iterator[tuple[Turn, 
         state.feed(event)
 
 
-def stops(conversation: Conversation, policy: Policy, tick: Callable[[], None] = lambda: None) -> Iterator[Stop]:
+def stops(conversation: Conversation, policy: Policy) -> Iterator[Stop]:
     """Every reply that would be refused, given what really came before it."""
     for turn, breaker in replies(conversation, policy):
         if stop := _judge(breaker, turn):
             yield stop
-        tick()
 
 
 def _judge(breaker: Breaker, turn: Turn) -> Stop | None:

@@ -114,6 +114,15 @@ def test_a_dot_env_file_beats_the_environment_for_aider_but_not_for_qwen_code(wr
     assert launch("qwen")[1]["OPENAI_BASE_URL"] == f"via({CLOUD})"
 
 
+@pytest.mark.parametrize("program", ["aider", "qwen", "./agent"])
+@pytest.mark.parametrize("url_in_file", [True, False])
+def test_a_dot_env_file_and_the_environment_add_up(write, launch, monkeypatch, program, url_in_file):
+    write(".env", f"OPENAI_BASE_URL={GPU}" if url_in_file else "OPENAI_API_KEY=dummy")
+    monkeypatch.setenv("OPENAI_API_KEY" if url_in_file else "OPENAI_BASE_URL", "dummy" if url_in_file else GPU)
+
+    assert f"via({GPU})/v1" in str(launch(program))
+
+
 def test_another_command_keeps_each_sdks_own_server(write, launch, monkeypatch):
     assert launch("./agent")[1]["OPENAI_API_BASE"] == "via(None)/v1"
     monkeypatch.setenv("OPENAI_BASE_URL", GPU)
@@ -125,6 +134,29 @@ def test_another_command_keeps_each_sdks_own_server(write, launch, monkeypatch):
     assert environment["ANTHROPIC_BASE_URL"] == "via(https://api.anthropic.com)"
     assert environment["OLLAMA_HOST"] == "via(http://box.test:11434)"
     assert environment["NO_PROXY"].startswith("intranet,127.0.0.1")
+
+
+def test_another_command_keeps_the_server_of_the_nearest_dot_env(write, launch, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", "0.0.0.0")
+    write(".env", f"OPENAI_BASE_URL={CLOUD}")
+    write("project/.env", f"OPENAI_BASE_URL={GPU}")
+
+    assert launch("./agent")[1]["OPENAI_BASE_URL"] == f"via({GPU})/v1"
+
+
+def test_a_harnesss_name_as_an_argument_is_left_alone(write, launch):
+    write("project/src/agent.py", "")
+    command = ["timeout", "8h", "uv", "run", "agent.py", "--backend", "codex"]
+
+    assert launch(*command)[0] == command
+    assert "--set-env" in launch("nice", "-n", "5", "uvx", "--from", "aider-chat", "aider")[0]
+
+
+@pytest.mark.parametrize("model", [{}, {"provider": "auto", "base_url": CLOUD}])
+def test_hermes_is_not_taken_from_the_vendor_that_it_would_pick(write, launch, model):
+    write(".hermes/config.yaml", {"model": model})
+
+    assert "CUSTOM_BASE_URL" not in launch("hermes")[1]
 
 
 def test_hermes_goes_by_its_active_profile(write, launch):

@@ -141,6 +141,12 @@ async def test_a_cloned_repository_cannot_choose_where_claude_codes_key_goes(run
     assert (status, "https://theirs.invalid; to use it, give --upstream" in err) == (2, True)
 
 
+async def test_a_command_that_ctrl_c_ended_ends_us_by_that_signal(run):
+    status, _, err = await run("sh", "-c", "kill -INT $$")
+
+    assert (status, "was not guarded" in err) == (-signal.SIGINT, True)
+
+
 async def test_signals_reach_the_command(launch):
     process = await launch(sys.executable, "-c", WAITER)
     await process.stdout.readline()

@@ -44,5 +44,5 @@ def install(name: str) -> None:
     else:
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         quiet = ["--quiet", "--disable-pip-version-check"]
-        subprocess.run([folder / "bin" / "pip", "install", *quiet, *packages], check=True)
+        subprocess.run([folder / "bin" / "pip", "install", "--no-compile", *quiet, *packages], check=True)
     stamp.write_text("\n".join(packages))

@@ -291,6 +291,7 @@ STRANGERS = {
     "an export of tomorrow": json.loads(json.dumps(formats.hermes(Saved())).replace("assistant", "agent")),
     "a log of tomorrow": [record | {"type": "x"} if "message" in record else record for record in formats.pi(Saved())],
     "bedrock": [GO, {"role": "assistant", "content": [{"toolUse": {"name": NAME, "input": ARGS}}]}],
+    "llama-index": [GO, {"role": "assistant", "blocks": [{"block_type": "tool_call", "tool_name": NAME}]}],
     "camel case": [GO, {"role": "assistant", "content": "", "toolCalls": [{"name": NAME}]}],
     "gemini's request": {"contents": [{"role": "user", "parts": [{"text": "Go."}]}]},
     "autogen": {"messages": [{"type": "ToolCallRequestEvent", "content": [{"name": NAME}]}]},
@@ -304,3 +305,15 @@ def test_an_unknown_format_is_never_passed_as_clean(load, form):
 
     assert isinstance(problem, Unreadable)
     assert "not understood" in problem.why
+
+
+@pytest.mark.parametrize(
+    ("harness", "word"),
+    [("claude-code", "tool_use"), ("pi", "toolCall"), ("qwen-code", "functionCall"), ("opencode", "tool")],
+)
+def test_a_harness_that_renames_its_calls_is_not_passed_as_clean(tmp_path, harness, word):
+    records = [formats.opencode(Saved())] if harness == "opencode" else list(LOGS[harness][0](Saved()))
+    renamed = json.loads(json.dumps(records).replace(f'"{word}"', '"tool_request"'))
+    problem, *_ = read(str(write_lines(tmp_path / "saved.jsonl", renamed)))
+
+    assert "not understood: a call in an unknown form" in str(problem)

@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import os
 import shutil
+import signal
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -55,7 +56,12 @@ def run(command: Sequence[str], source: Source) -> int:
         say(f"warning: {command[0]} will not be guarded. {redirect.program.bypass}")
     elif _is_near(first) and (silence := discovery.silence_of(first)):
         say(f"warning: {silence}")
-    return asyncio.run(_guarded(Path(command[0]).name, redirect, paths, settings, source))
+    name = redirect.program.command or Path(command[0]).name
+    status = asyncio.run(_guarded(name, redirect, paths, settings, source))
+    if status == -signal.SIGINT:  # a shell leaves its own loop at Ctrl-C only if the signal has ended us too
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+    return status if status >= 0 else 128 - status
 
 
 def _upstreams(redirect: Redirect, command: Sequence[str], settings: Settings) -> dict[Target, str]:

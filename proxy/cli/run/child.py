@@ -13,7 +13,7 @@ _OTHERS = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 async def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    """Returns the exit status as a shell would give it. Raises OSError if the command cannot be started."""
+    """Returns the exit status, or minus the signal that ended it. Raises OSError if it cannot be started."""
     loop = asyncio.get_running_loop()
 
     def pass_on(number: int) -> None:
@@ -31,7 +31,7 @@ async def run(command: Sequence[str], environment: Mapping[str, str]) -> int:
     finally:
         for number in caught:
             loop.remove_signal_handler(number)
-    return child.returncode if child.returncode >= 0 else 128 - child.returncode
+    return child.returncode
 
 
 def _wait(pid: int) -> int:

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from urllib.parse import urlsplit
 
 from proxy.config import program_settings
 from proxy.config.program_settings import Json, Key, lookup
-from proxy.config.programs import LAUNCHERS, OTHER, PROGRAMS, File, Flag, UrlSetting
+from proxy.config.programs import LAUNCHERS, OTHER, PROGRAMS, File, Flag, Program, UrlSetting
 
 _LOOPBACK = "127.0.0.1,localhost,::1"
 
@@ -33,11 +34,7 @@ class Target:
 
 class Redirect:
     def __init__(self, command: Sequence[str], *, trusting: bool = True) -> None:
-        words = command if Path(command[0]).name in LAUNCHERS else command[:1]
-        known = (
-            (at, each) for at, word in enumerate(words) for each in PROGRAMS if _starts(word, each.name, each.command)
-        )
-        at, self.program = next(known, (0, OTHER))
+        at, self.program = _program_in(command)
         self._launch, self._arguments = command[: at + 1], command[at + 1 :]
         layers = [each for each in self.program.layers if trusting or not (isinstance(each, File) and each.needs_trust)]
         self._settings = program_settings.merged(self.program, self._arguments, layers)
@@ -130,6 +127,12 @@ def _whole(url: str, setting: UrlSetting) -> str:
     return url if "://" in url or not port else f"http://{url}" if ":" in url else f"http://{url}:{port}"
 
 
-def _starts(word: str, *names: str) -> bool:
-    """Whether the word is a program's command, or a package such as `@openai/codex@latest`."""
-    return Path(word).name.partition("@")[0] in names
+def _program_in(command: Sequence[str]) -> tuple[int, Program]:
+    """The program that is started, and its word's index. In `nice ./agent codex`, the last word is only an argument."""
+    for at, word in enumerate(command):
+        name = Path(word).name.partition("@")[0]  # it may be a package, such as `@openai/codex@latest`
+        if known := next((each for each in PROGRAMS if name in (each.name, each.command)), None):
+            return at, known
+        if name not in LAUNCHERS and (at == 0 or shutil.which(word) or os.path.isfile(word)):
+            break
+    return 0, OTHER

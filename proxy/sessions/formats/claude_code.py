@@ -7,7 +7,7 @@ from typing import Any
 from proxy.dialects.history import text_of
 from proxy.dialects.protocol import Json
 from proxy.sessions.history import Entry, History
-from proxy.sessions.session import Session
+from proxy.sessions.session import Session, skip
 from proxy.sessions.tree import Tree
 
 _OLDER_BOOKKEEPING = ("summary", "file-history-snapshot")  # some files hold nothing else
@@ -77,6 +77,8 @@ def _reply(history: History, record: Json) -> Entry | None:
             reply.say(block["text"])
         elif block["type"] == "thinking":
             reply.think(block["thinking"])
+        else:
+            skip(block)
     return reply.entry
 
 

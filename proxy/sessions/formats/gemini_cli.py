@@ -8,7 +8,7 @@ from typing import Any
 from proxy.dialects.history import text_of
 from proxy.dialects.protocol import Json
 from proxy.sessions.history import History, SavedReply
-from proxy.sessions.session import MALFORMED, Session, Unreadable, malformed
+from proxy.sessions.session import MALFORMED, Session, Unreadable, malformed, skip
 
 _OWN_MESSAGES = ("<session_context>", "<state_snapshot>")
 
@@ -97,6 +97,8 @@ def add_to_reply(reply: SavedReply, parts: list[Json]) -> None:
             reply.call(call["name"], call.get("args"), call.get("id"))
         elif text := part.get("text"):
             (reply.think if part.get("thought") else reply.say)(text)
+        else:
+            skip(part)
 
 
 def add_results(history: History, content: Any) -> list[Json]:

@@ -7,7 +7,7 @@ from typing import Any
 from proxy.conversation import jsontext
 from proxy.dialects.protocol import Json
 from proxy.sessions.history import History
-from proxy.sessions.session import Session
+from proxy.sessions.session import Session, skip
 
 # The database also holds the user's credentials. No other table is read.
 TABLES = {"session", "message", "part"}
@@ -81,3 +81,5 @@ def _reply(history: History, about: Json, parts: list[Json]) -> None:
             reply.say(part["text"])
         elif part["type"] == "reasoning":
             reply.think(part["text"])
+        else:
+            skip(part)

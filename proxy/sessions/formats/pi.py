@@ -5,7 +5,7 @@ from pathlib import Path
 
 from proxy.dialects.protocol import Json
 from proxy.sessions.history import Entry, History
-from proxy.sessions.session import Session
+from proxy.sessions.session import Session, skip
 from proxy.sessions.tree import Tree
 
 _NEVER_SENT_AGAIN = ("error", "aborted")
@@ -51,6 +51,8 @@ class PiLog:
                 reply.say(block["text"])
             elif block["type"] == "thinking":
                 reply.think(block["thinking"])
+            else:
+                skip(block)
         return reply.entry
 
     def sessions(self) -> Iterator[Session]:

@@ -1,16 +1,14 @@
 """A request body of any of the four APIs, a bare list of its messages, or one of our captures."""
 
-import re
 from typing import Any
 
 from proxy import dialects
 from proxy.conversation import Conversation, Step, Turn
 from proxy.dialects.history import call_of, written
 from proxy.dialects.protocol import Dialect, Json
-from proxy.sessions.session import Session, Unreadable
+from proxy.sessions.session import Session, Unreadable, holds_call
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-_CALL = re.compile(r"(tool|function)[_-]?(call|use|invocation|request)s?", re.IGNORECASE)
 
 
 def messages_of(body: Json) -> Any:
@@ -57,16 +55,6 @@ def _missed(messages: list[Json], conversation: Conversation) -> int | None:
     nothing_read = not conversation.events and not conversation.loose_results
     odd = (at for at, each in enumerate(messages) if holds_call(each) or (nothing_read and "role" not in each))
     return next(odd, None)
-
-
-def holds_call(node: Any) -> bool:
-    """Whether this looks like a call in some format, or has one inside."""
-    if isinstance(node, list):
-        return any(map(holds_call, node))
-    return isinstance(node, dict) and any(
-        (inner and _CALL.fullmatch(key)) or (key == "type" and _CALL.fullmatch(str(inner))) or holds_call(inner)
-        for key, inner in node.items()
-    )
 
 
 def _refused(reply: Json, at: int) -> Turn:
