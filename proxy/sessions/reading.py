@@ -82,17 +82,16 @@ def _log_of(value: Any) -> type[Log] | None:
 
 
 def _log(log: Log, name: str, records: Iterator[Record]) -> Iterator[Session | Unreadable]:
-    broken, has_calls = None, False
+    has_calls = False
     for record in records:
-        if broken:  # only now, as the last line may be one that the harness is still writing
-            yield broken
-        broken = record.value if isinstance(record.value, Unreadable) else None
-        if not broken:
+        if not isinstance(record.value, Unreadable):
             try:
                 has_calls = has_calls or holds_call(record.value)
                 log.add(record.value)
             except MALFORMED as error:
                 yield malformed(record.where, error)
+        elif not record.unfinished:
+            yield record.value
     yield from (_with_replies(found, name) if has_calls else found for found in log.sessions())
 
 

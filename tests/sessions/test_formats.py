@@ -317,3 +317,11 @@ def test_a_harness_that_renames_its_calls_is_not_passed_as_clean(tmp_path, harne
     problem, *_ = read(str(write_lines(tmp_path / "saved.jsonl", renamed)))
 
     assert "not understood: a call in an unknown form" in str(problem)
+
+
+def test_a_broken_last_line_that_was_written_to_its_end_is_named(tmp_path):
+    path = save("pi", tmp_path, Saved())
+    path.write_bytes(path.read_bytes() + b'{"type": "message",}\n')
+    problem, session = read(str(path))
+
+    assert ("not JSON" in problem.why, len(steps(session))) == (True, 8)

@@ -10,7 +10,7 @@ from proxy.dialects.chat.request import read_call, reasoning_of
 from proxy.dialects.history import text_of
 from proxy.dialects.protocol import Json
 from proxy.sessions.history import History
-from proxy.sessions.session import Session
+from proxy.sessions.session import Session, skip
 
 TABLES = {"sessions", "messages"}
 _SUMMARY = "[CONTEXT COMPACTION"
@@ -56,6 +56,8 @@ def _session(about: Json, rows: Iterable[Json]) -> Session:
             reply.think(reasoning_of(row))
             for call in _calls(row):
                 reply.add(read_call(call))
+        else:
+            skip(row)
     return history.session()
 
 
