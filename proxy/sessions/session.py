@@ -51,6 +51,6 @@ def holds_call(node: Any) -> bool:
 
 
 def skip(block: Any) -> None:
-    """For a message, or a part of one, that its reader does not know. If it is a call, the session must not look clean."""
+    """For a message or part that its reader does not know. If it is a call, the session must not look clean."""
     if holds_call(block):
         raise ValueError("not understood: a call in an unknown form")
