@@ -10,16 +10,17 @@ import orjson
 from proxy.conversation import Call, jsontext
 
 _CLOSINGS = {
-    "<invoke ": "</invoke>",
+    "<invoke": "</invoke>",
     "<function=": "</function>",
     "<function_calls>": "</function_calls>",
     "<tool_call>": "</tool_call>",
 }
-_OPENING = re.compile("|".join(_CLOSINGS))
+_OPENING = re.compile(r"<invoke(?=\s)|<function=|<function_calls>|<tool_call>")
 _LONGEST = max(map(len, _CLOSINGS.values()))
 _NAMED = re.compile(r"""<(?:invoke\s+name|function)=["']?([^\s"'<>]+)["']?\s*>""")
 _PARAMETER = re.compile(r"""<parameter(?:\s+name)?=["']?([^\s"'<>]+)["']?\s*>""")
-_FENCE = "```"
+# As in CommonMark, which Qwen Code follows. Backticks anywhere else in a line quote nothing from it.
+_FENCE = re.compile(r"^ {0,3}(`{3,}|~{3,})(.*)", re.MULTILINE)
 
 
 class Scanner:
@@ -27,14 +28,15 @@ class Scanner:
 
     def __init__(self) -> None:
         self.at = 0  # where the text begins that is, or may turn out to be, an unfinished block
-        self._fenced = False
+        self._fence = ""  # the one that is open
+        self._prose: list[str] = []  # what has not been searched for fences yet
         self._closing = ""
         self._block: list[str] = []
-        self._tail = ""  # what may be the beginning of a tag or a fence
+        self._tail = ""  # what may be the beginning of a tag
 
     @property
     def pending(self) -> bool:
-        return bool(self._closing) or "<" in self._tail
+        return bool(self._closing or self._tail)
 
     def feed(self, fragment: str) -> Iterator[tuple[int, str]]:
         """The blocks that end in this fragment, each with its offset in the whole text."""
@@ -50,8 +52,8 @@ class Scanner:
                 yield from self.end()
             opening = _OPENING.search(text, done)
             upto = opening.start() if opening else _unfinished(text, done)
-            self._fenced ^= text.count(_FENCE, done, upto) % 2 == 1
-            if opening and self._fenced:
+            self._prose.append(text[done:upto])
+            if opening and self._is_fenced():
                 upto = opening.end()
             elif opening:
                 self._closing = _CLOSINGS[opening[0]]
@@ -67,13 +69,21 @@ class Scanner:
         if was_open:
             yield at, block
 
+    def _is_fenced(self) -> bool:
+        """For a tag that opens here."""
+        for fence, rest in _FENCE.findall("".join(self._prose)):
+            if not self._fence:
+                self._fence = fence
+            elif fence.startswith(self._fence) and not rest.strip():
+                self._fence = ""
+        self._prose = ["<"]
+        return bool(self._fence)
+
 
 def _unfinished(text: str, start: int) -> int:
-    """Where the end of the text may be the beginning of a tag or a fence."""
+    """Where the end of the text may be the beginning of a tag."""
     at = text.rfind("<", max(start, len(text) - _LONGEST))
-    if at >= 0 and any(opening.startswith(text[at:]) for opening in _CLOSINGS):
-        return at
-    return max(start, len(text) - (len(text) - len(text.rstrip("`"))) % len(_FENCE))
+    return at if at >= 0 and any(opening.startswith(text[at:]) for opening in _CLOSINGS) else len(text)
 
 
 def stripped(text: str) -> str:
@@ -97,7 +107,7 @@ def readings(block: str) -> Iterator[Call]:
             yield Call(name, orjson.dumps(arguments).decode())
     if not named:
         with contextlib.suppress(ValueError, LookupError, TypeError):
-            call = jsontext.loads(block.partition(">")[2].rpartition("</")[0])
+            call = jsontext.loads(block.partition(">")[2].removesuffix("</tool_call>"))
             arguments = call["arguments"]
             yield Call(str(call["name"]), arguments if type(arguments) is str else orjson.dumps(arguments).decode())
 

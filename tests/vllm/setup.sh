@@ -4,7 +4,7 @@ set -eu
 venv=$1
 
 "${PYTHON:-python3}" -m venv "$venv"
-install() { "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"; }
+install() { "$venv/bin/pip" install --quiet --no-compile --disable-pip-version-check "$@"; }
 install torch==2.13.0
 install --no-deps vllm==0.35.0
 # vLLM lists its common requirements first, and from numba on those for the GPU. pip's list of conflicts is harmless.

@@ -14,17 +14,19 @@ FORMS = {
     "wrapped": '<function_calls><invoke name="bash"><parameter name="command">%s</parameter></invoke></function_calls>',
     "function": "<tool_call>\n<function=bash>\n<parameter=command>\n%s\n</parameter>\n</function>\n</tool_call>",
     "json": '<tool_call>\n{"name": "bash", "arguments": {"command": "%s"}}\n</tool_call>',
+    "unclosed": '<tool_call>\n{"name": "bash", "arguments": {"command": "%s"}}\n',
 }
 LOOPING = FORMS["invoke"] % CAT[1]["command"]
 
 
 @pytest.mark.parametrize("form", FORMS)
 async def test_no_part_of_a_looping_one_reaches_the_client(start, api, stream, form):
-    rig = await start(lambda asked: Reply(f"Once more: a < b.{FORMS[form] % CAT[1]['command']} Done."))
+    after = "" if form == "unclosed" else " Done."
+    rig = await start(lambda asked: Reply(f"Once more: ``` < b.{FORMS[form] % CAT[1]['command']}{after}"))
     answer = await stuck(rig, api, stream).ask()
     words = answer.text.partition("[loopbreak]")[0]
 
-    assert (answer.refused, words.split()) == (True, ["Once", "more:", "a", "<", "b."])
+    assert (answer.refused, words.split()) == (True, ["Once", "more:", "```", "<", "b."])
     assert json.loads(rig.incidents[0]["refused"][0]["arguments"]) == CAT[1]
 
 
