@@ -2,17 +2,15 @@
 
 from collections import Counter, deque
 from collections.abc import Hashable
-from dataclasses import dataclass, field
-
-import orjson
+from dataclasses import dataclass
 
 from proxy.breaker import copies
+from proxy.breaker.arriving import ArrivingCall
 from proxy.breaker.breaker import Breaker
 from proxy.breaker.words import Words
 from proxy.conversation import Call, Step, Turn
-from proxy.detect.runaway import Watcher
 from proxy.detect.verdict import Verdict
-from proxy.dialects.protocol import CallPart, Finished, Json, Piece, Text
+from proxy.dialects.protocol import CallPart, Finished, Piece, Text
 
 # A model that goes on making calls that are all dropped only holds the GPU.
 _MOST_DROPPED = 100
@@ -39,29 +37,6 @@ class Veto:
         return self.tools is None or any(tool.startswith(name) for tool in self.tools)
 
 
-@dataclass(slots=True)
-class _Arriving:
-    number: int
-    twins: list[Call]  # earlier calls that this one may yet turn out to be a copy of
-    watcher: Watcher | None
-    call: Call = field(default_factory=lambda: Call("", ""))  # its arguments are joined when it is complete
-    fragments: list[str] = field(default_factory=list)
-    item: Json | None = None
-    length: int = 0
-    risky: bool = True  # whether the rules could refuse a call of this name
-    complete: bool = False
-    parses: int = 0
-
-    def looks_whole(self) -> bool:
-        if not self.call.name or not self.fragments or not self.fragments[-1].rstrip().endswith("}"):
-            return False
-        try:
-            orjson.loads("".join(self.fragments))
-        except orjson.JSONDecodeError:
-            return False
-        return True
-
-
 class Choice:
     """`held` and `dropped` hold call numbers. A reply's several choices share them."""
 
@@ -75,9 +50,9 @@ class Choice:
         self._veto = veto
         self._judging = True
         self._may_cut = may_cut
-        self._calls: dict[int, _Arriving] = {}
-        self._last: _Arriving | None = None
-        self._recent: deque[_Arriving] = deque(maxlen=_MOST_TWINS)
+        self._calls: dict[int, ArrivingCall] = {}
+        self._last: ArrivingCall | None = None
+        self._recent: deque[ArrivingCall] = deque(maxlen=_MOST_TWINS)
         self._passed: list[Call] = []  # complete, and not dropped
         self._counts: Counter[Hashable] = Counter()
         self._copied: set[str] = set()  # the names of calls that have a copy
@@ -97,33 +72,33 @@ class Choice:
         said = (self.words.text, self.words.reasoning, *(call.name + call.arguments for call in self.calls()))
         return len("".join(said).encode(errors="replace"))
 
-    def hear(self, piece: Piece) -> None:
+    def feed(self, piece: Piece) -> None:
         if type(piece) is Text:
             if self._judging and not self.cut:
-                self._hear_text(piece)
+                self._feed_text(piece)
         elif type(piece) is CallPart:
             self.finished = False  # some servers give a finish reason with every call
             if self._judging:
-                self._hear_call(piece)
+                self._feed_call(piece)
         else:
             self.finished = True
             if self._judging:
                 self._finish(piece.truncated_after if type(piece) is Finished else 0)
 
-    def give_up(self, *, finished: bool) -> None:
+    def fail_open(self, *, finished: bool) -> None:
         """After a fault of ours: let go what is held, and judge no more."""
         self._judging, self.finished = False, finished
         self.words.let_go()
         self.held.difference_update(self._calls)
 
-    def _hear_text(self, text: Text) -> None:
+    def _feed_text(self, text: Text) -> None:
         if self._last and text.fragment.strip():
             self._move_on()
             self._release_copies()
-        if verdict := self.words.hear(text):
+        if verdict := self.words.feed(text):
             self.stop(verdict)
 
-    def _hear_call(self, part: CallPart) -> None:
+    def _feed_call(self, part: CallPart) -> None:
         if (arriving := self._calls.get(part.number)) is None:
             self._move_on()
             arriving = self._begin(part.number)
@@ -144,7 +119,7 @@ class Choice:
 
     def _finish(self, truncated_after: int) -> None:
         # Of arguments that never ended, vLLM's parser for Qwen keeps nothing, and the call looks whole.
-        emptied = truncated_after and self._recent and _joined(self._recent[-1]).arguments in ("", "{}")
+        emptied = truncated_after and self._recent and self._recent[-1].joined().arguments in ("", "{}")
         if emptied and truncated_after - self.size > _MOST_HIDDEN and self.breaker.watcher("arguments"):
             reason = f"The reply ran for {truncated_after:,} tokens, into its limit, inside one call's arguments."
             self._drop(self._recent[-1], Verdict("runaway", reason))
@@ -156,6 +131,8 @@ class Choice:
         if not self._calls and not self.verdict and not self._text_judged:
             self._text_judged = True
             self.verdict = self.breaker.judge_text(self.words.text)
+            if self.verdict:
+                self.words.drop_calls()
 
     def stop(self, verdict: Verdict) -> None:
         """Want no more of the reply, and drop what is still held or unfinished."""
@@ -188,14 +165,14 @@ class Choice:
     def _steps(self, dropped: bool | None) -> list[Step]:
         calls = (call for number, call in self._calls.items() if dropped in (None, number in self.dropped))
         written = [] if dropped is False else self.words.refused
-        return [*(Step(_joined(call), item=call.item) for call in calls), *map(Step, written)]
+        return [*(Step(call.joined(), item=call.item) for call in calls), *map(Step, written)]
 
-    def _begin(self, number: int) -> _Arriving:
+    def _begin(self, number: int) -> ArrivingCall:
         if len(self._recent) >= _MOST_OPEN:
             self._settle(self._recent[-_MOST_OPEN])
-        twins = [_joined(earlier) for earlier in self._recent]
+        twins = [earlier.joined() for earlier in self._recent]
         watcher = self.breaker.watcher("arguments") if self._may_cut else None
-        arriving = self._calls[number] = _Arriving(number, twins, watcher)
+        arriving = self._calls[number] = ArrivingCall(number, twins, watcher)
         self._recent.append(arriving)
         self.held.add(number)
         if self.cut:
@@ -203,7 +180,7 @@ class Choice:
             self.held.discard(number)
         return arriving
 
-    def _consider(self, arriving: _Arriving, part: CallPart) -> None:
+    def _consider(self, arriving: ArrivingCall, part: CallPart) -> None:
         """Let a call go as soon as it is clear that nothing could refuse it."""
         name = arriving.call.name
         if part.name or not arriving.length:
@@ -221,10 +198,10 @@ class Choice:
     def _vetoes(self, name: str) -> bool:
         return self._veto is not None and self._veto.covers(name)
 
-    def _earlier(self, arriving: _Arriving) -> tuple[list[Call], int]:
+    def _earlier(self, arriving: ArrivingCall) -> tuple[list[Call], int]:
         """The latest calls before this one, and how many more there are."""
         # Calls that overlap, or whose arguments are broken, are not settled yet. They count all the same.
-        unsettled = [_joined(a) for a in self._recent if not a.complete and a.number < arriving.number]
+        unsettled = [a.joined() for a in self._recent if not a.complete and a.number < arriving.number]
         latest = self._passed[-_MOST_EARLIER:]
         return latest + unsettled, len(self._passed) - len(latest)
 
@@ -236,10 +213,10 @@ class Choice:
             if last.looks_whole():
                 self._settle(last)
 
-    def _settle(self, arriving: _Arriving) -> None:
+    def _settle(self, arriving: ArrivingCall) -> None:
         if arriving.complete or arriving.number in self.dropped:
             return
-        call = _joined(arriving)
+        call = arriving.joined()
         held = arriving.number in self.held
         arriving.complete = True
         key = None if self.finished and len(self._calls) == 1 else copies.key(call, self.breaker)
@@ -261,7 +238,7 @@ class Choice:
                 self.held.discard(arriving.number)
                 self._release_copies()
 
-    def _refusal(self, arriving: _Arriving) -> Verdict | None:
+    def _refusal(self, arriving: ArrivingCall) -> Verdict | None:
         call, veto = arriving.call, self._veto
         if veto and (veto.tools is None or call.name in veto.tools):
             return veto.verdict
@@ -271,7 +248,7 @@ class Choice:
         self.held.difference_update(self._copies)
         self._copies.clear()
 
-    def _drop(self, arriving: _Arriving, verdict: Verdict) -> None:
+    def _drop(self, arriving: ArrivingCall, verdict: Verdict) -> None:
         self.verdict = self.verdict or verdict
         self.held.discard(arriving.number)
         self.dropped.add(arriving.number)
@@ -281,15 +258,9 @@ class Choice:
 def judge_turn(breaker: Breaker, turn: Turn) -> Verdict | None:
     """The verdict that a reply would get if it arrived now."""
     choice = Choice(breaker, set(), set())
-    choice.hear(Text(turn.reasoning, reasoning=True))
-    choice.hear(Text(turn.text))
+    choice.feed(Text(turn.reasoning, reasoning=True))
+    choice.feed(Text(turn.text))
     for number, step in enumerate(turn.steps):
-        choice.hear(CallPart(number, step.call.name, step.call.arguments, step.call.id))
-    choice.hear(Finished())
+        choice.feed(CallPart(number, step.call.name, step.call.arguments, step.call.id))
+    choice.feed(Finished())
     return choice.verdict
-
-
-def _joined(arriving: _Arriving) -> Call:
-    if len(arriving.call.arguments) < arriving.length:
-        arriving.call.arguments = "".join(arriving.fragments)
-    return arriving.call

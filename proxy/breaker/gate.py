@@ -94,6 +94,11 @@ class Gate:
         return self.state in _TRANSITIONS
 
     @property
+    def passed(self) -> bool:
+        """Whether the model has finished, and nothing of its reply was changed."""
+        return self.finished and self.state is _PASSING
+
+    @property
     def holding(self) -> bool:
         """Whether the client may hear nothing though the model is busy."""
         return bool(self._queue) or self.state is GateState.EDITING or self.state is GateState.WITHHOLDING
@@ -104,15 +109,26 @@ class Gate:
         return bool(self._delivered or self._written.total())
 
     @property
+    def streamed_text(self) -> str:
+        """What has left for good. Of a whole reply, nothing leaves before its end."""
+        return self.choice().words.text[: self._written[False]] if self.codec.streamed else ""
+
+    @property
     def flagged(self) -> Choice | None:
         return next((choice for choice in self.choices.values() if choice.verdict), None)
 
     @property
     def left_half_a_call(self) -> bool:
-        """Whether the client has part of a call that it will not get the rest of."""
+        """Whether the client has part of a call that it will not get the rest of, or markup that was refused since."""
+        if self._dropped_markup and self._written[False] > len(self.choice().words.text):
+            return True
         if self.state in (GateState.FAILED, GateState.BROKEN):
             return bool(self._delivered)
         return not self._dropped.isdisjoint(self._delivered)
+
+    @property
+    def _dropped_markup(self) -> bool:
+        return self.single and bool(self.choices) and self.choice().words.dropped
 
     def delivers(self, choice: int = 0) -> bool:
         """Whether the client has a call in this choice."""
@@ -135,8 +151,12 @@ class Gate:
         if not self.reading:
             return chunk if self.state is GateState.UNREAD else b""
         out = [self._take(raw) for raw in self._framing.split(chunk)]
-        if self.reading and (limit := self._passed_limit()) is not None:
-            out.append(self._overflow(limit))
+        if len(self._framing.pending) > self._most_pending:
+            out.append(self._overflow("limits.event_mb" if self.codec.streamed else "limits.held_mb"))
+        elif self._size > self._most_held:
+            out.append(self._overflow("limits.held_mb"))
+        elif len(self.choices) > _MOST_CHOICES:
+            out.append(self._overflow())
         if self.state is GateState.UNREAD:
             out.append(bytes(self._framing.pending))
             self._framing.pending.clear()
@@ -149,10 +169,10 @@ class Gate:
             return out
         # Servers have been seen to leave the ending out. A call that is whole is judged as ever.
         for index, choice in self.choices.items():
-            if choice.words.held or (choice.calls() and choice.has_whole_calls):
+            if choice.calls() and choice.has_whole_calls:
                 self._judge(Finished(index))
         out += self._release()
-        if self._held:
+        if self._held or any(choice.words.held for choice in self.choices.values()):
             self.break_off("The upstream ended its reply in the middle of a tool call.")
         elif not self.finished and self.state is not _PASSING:
             self.break_off("The upstream ended its reply before it was complete.")
@@ -212,10 +232,10 @@ class Gate:
             choices = [choice for choice in self.choices.values() or [self.choice()] if choice.has_whole_calls]
         for choice in choices:
             try:
-                choice.hear(piece)
+                choice.feed(piece)
             except Exception:
                 self._fault(RecordFault("rule", sys.exception()))
-                choice.give_up(finished=type(piece) in (Finished, Closed))
+                choice.fail_open(finished=type(piece) in (Finished, Closed))
             if choice.verdict:
                 self._move(_Cause.FLAGGED)
         if type(piece) is not Text:
@@ -225,12 +245,7 @@ class Gate:
         if self.single and any(choice.cut for choice in self.choices.values()):
             self._move(_Cause.CUT_OFF)
 
-    def _passed_limit(self) -> str | None:
-        if len(self._framing.pending) > self._most_pending:
-            return "limits.event_mb" if self.codec.streamed else "limits.held_mb"
-        return "limits.held_mb" if self._size > self._most_held else "" if len(self.choices) > _MOST_CHOICES else None
-
-    def _overflow(self, setting: str) -> bytes:
+    def _overflow(self, setting: str = "") -> bytes:
         out = b""
         if self.state is _PASSING:
             self._fault(RecordFault("size", setting=setting))
@@ -254,11 +269,12 @@ class Gate:
         queue, out = self._queue, []
         if self.state is GateState.WITHHOLDING and self.choice().has_free_call:
             self._move(_Cause.CALL_FREED)
-        if self.state is not GateState.WITHHOLDING and self.single and self.choices and self.choice().words.dropped:
+        if self.state is not GateState.WITHHOLDING and self._dropped_markup:
             # A frame may have words and the beginning of the markup, so the words are written anew.
             queue.clear()
             if words := self.choice().words.text[self._written[False] :].strip():
                 out.append(self.codec.say(words))
+                self._written[False] = len(self.choice().words.text)
         while queue and self.state is not GateState.WITHHOLDING and not self._waits(queue[0]):
             frame = queue.popleft()
             self._size -= len(frame.raw)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from proxy.breaker import nudges
+from proxy.breaker.choice import Veto
+from proxy.breaker.gate import Gate, GateState
 from proxy.breaker.request import Request
 from proxy.config.policy import Fallback
 from proxy.conversation import NOWHERE, WHOLE, Event, Prompt, Step, Turn
@@ -40,6 +42,41 @@ class Outcome:
 
 # It returns the model's findings, which the client gets before the refusal.
 Attempts = Generator[Attempt, Outcome, str]
+
+
+class Recovery:
+    """The further asks for one refused reply."""
+
+    def __init__(self, request: Request, verdict: Verdict, refused: Turn) -> None:
+        self.verdict, self.refused = verdict, refused
+        self.findings = ""
+        self._request, self._attempts = request, attempts(request, verdict, refused)
+
+    def next_attempt(self, outcome: Outcome | None) -> Attempt | None:
+        try:
+            return self._attempts.send(outcome) if outcome else next(self._attempts)
+        except StopIteration as done:
+            self.findings = done.value
+            return None
+
+    def terms(self, attempt: Attempt) -> tuple[GateState, Veto]:
+        """How the gate for its answer begins, and what that gate refuses."""
+        # Out of a loop of calls, words may be the model giving up, and a typed answer has no room to say so.
+        words = attempt.words and not (self._request.typed and self.refused.steps)
+        veto = Veto(self.verdict, self._request.answer_tools if attempt.calls else None)
+        return GateState.EDITING if words else GateState.WITHHOLDING, veto
+
+
+def is_possible(request: Request, gate: Gate) -> bool:
+    """Whether another answer can take the place of the one that this gate flagged."""
+    stuck = gate.single and not gate.delivers()
+    return request.breaker.policy.mode == "recover" and stuck and gate.codec.splices and not spoils(request, gate)
+
+
+def spoils(request: Request, gate: Gate) -> bool:
+    """Whether what the client has of this answer would break the next one's JSON, or be run with it."""
+    reads_text = request.wants_json or request.breaker.runs_text
+    return gate.left_half_a_call or (reads_text and bool(gate.streamed_text.strip()))
 
 
 def attempts(request: Request, verdict: Verdict, refused: Turn) -> Attempts:

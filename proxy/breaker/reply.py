@@ -16,7 +16,7 @@ from proxy.breaker.events import Command, Event
 from proxy.breaker.gate import Gate, GateState
 from proxy.breaker.output import Output
 from proxy.breaker.passthrough import Passthrough
-from proxy.breaker.recovery import Outcome
+from proxy.breaker.recovery import Outcome, Recovery
 from proxy.breaker.request import Request
 from proxy.breaker.silence import Silence
 from proxy.breaker.tokens import Tokens
@@ -42,6 +42,7 @@ class Reply:
         self._ending = Ending(request, self._output)
         self._passthrough = Passthrough(request.dialect)
         self._gate = self._new_gate()
+        self._recovery: Recovery  # once the first answer is refused
         self._silence: Silence | None = None
         self._may_be_error = False  # whether frames that say nothing are kept back, so that a stop can have a status
         self._tokens = Tokens()
@@ -53,7 +54,7 @@ class Reply:
             if transition := _TRANSITIONS.get((self.state, type(event))):
                 self.state = transition(self, event)
         except Exception as error:
-            self.state = self._fail_open(error)
+            self.state = self._fail_open(event, error)
         found = commands.copy()
         commands.clear()
         return found
@@ -70,10 +71,12 @@ class Reply:
         request, output = self.request, self._output
         return Gate(request.breaker, output.codec, request.limits, output.commands.append, state, veto)
 
-    def _fail_open(self, error: Exception) -> ReplyState:
+    def _fail_open(self, event: Event, error: Exception) -> ReplyState:
         self._do(events.RecordFault("reply", error))
         self._output.release()
-        if self._output.started or self.state in (ReplyState.OBSERVING, ReplyState.RELAYING):
+        if self.state is ReplyState.OBSERVING:
+            return self._relay(event)
+        if self._output.started or self.state is ReplyState.RELAYING:
             self._do(events.End(complete=False))
             return ReplyState.DONE
         self._do(events.Ask(self.request.first_ask))
@@ -151,7 +154,7 @@ class Reply:
 
     def _upstream_failed(self, _: Event) -> ReplyState:
         gate = self._gate
-        if gate.state is GateState.UNREAD or (gate.finished and gate.state is GateState.PASSING):
+        if gate.state is GateState.UNREAD or gate.passed:
             return self._break_off()
         if gate.finished:  # a reply that we end ourselves lacks nothing
             return self._upstream_ended(events.UpstreamEnded())
@@ -173,29 +176,31 @@ class Reply:
         if gate.state is GateState.BROKEN:
             self._output.fail(502, self.request.dialect.error(502, "upstream_broken", gate.problem))
         elif gate.state not in (GateState.EDITING, GateState.CUT):
-            if gate.finished and gate.state is GateState.PASSING:
+            if gate.passed:
                 self._record_untouched()
             self._output.end()
-        elif (flagged := gate.flagged) and flagged.verdict and self._can_recover(flagged.turn()):
+        elif (flagged := gate.flagged) and flagged.verdict and recovery.is_possible(self.request, gate):
             return self._recover(flagged.verdict, flagged.turn(dropped=True))
         else:
-            self._do(self._tokens.count(self._gate))
-            self._ending.conclude(gate)
+            return self._conclude()
+        return ReplyState.DONE
+
+    def _conclude(self, *, reported: bool = False, note: str = "") -> ReplyState:
+        self._do(self._tokens.count(self._gate))
+        self._ending.conclude(self._gate, reported=reported, note=note)
         return ReplyState.DONE
 
     def _obey(self, order: events.StopOrdered) -> ReplyState:
         gate = self._gate
-        if not self.request.acts or (gate.finished and gate.state is GateState.PASSING):
+        if not self.request.acts or gate.passed:
             return self.state  # the client has its ending already
         if gate.state is GateState.UNREAD:
             return self._break_off()
         self._do(events.HangUp())
         self._output.add(gate.stop(order.verdict))
-        if self.state in (ReplyState.ASKING_AGAIN, ReplyState.RECOVERING):
+        if self.state in (ReplyState.ASKING_AGAIN, ReplyState.RECOVERING) and not gate.delivers():
             return self._give_up(order.verdict)
-        self._do(self._tokens.count(self._gate))
-        self._ending.conclude(gate)
-        return ReplyState.DONE
+        return self._conclude()
 
     def _check_silence(self, _: Event) -> ReplyState:
         if self._silence and (verdict := self._silence.check()):
@@ -210,15 +215,8 @@ class Reply:
 
     # Recovery
 
-    def _can_recover(self, turn: Turn) -> bool:
-        request, codec, gate = self.request, self._output.codec, self._gate
-        half_json = request.wants_json and codec.streamed and turn.text.strip()
-        stuck = gate.single and not gate.delivers()
-        return request.breaker.policy.mode == "recover" and stuck and codec.splices and not half_json
-
     def _recover(self, verdict: Verdict, refused: Turn) -> ReplyState:
-        self._verdict, self._refused = verdict, refused
-        self._attempts = recovery.attempts(self.request, verdict, refused)
+        self._recovery = Recovery(self.request, verdict, refused)
         self._do(events.RecordRecovery(self.request.recovery_point))
         return self._ask_again(None)
 
@@ -226,17 +224,14 @@ class Reply:
         request, output = self.request, self._output
         self._ending.interrupt(self._gate)
         try:
-            attempt = self._attempts.send(outcome) if outcome else next(self._attempts)
-        except StopIteration as done:
-            return self._give_up(self._verdict, done.value)
+            attempt = self._recovery.next_attempt(outcome)
         except Exception as error:
             self._do(events.RecordFault("rule", error))
-            return self._give_up(self._verdict)
+            attempt = None
+        if not attempt:
+            return self._give_up()
         self._tokens.discard(self._gate)
-        # Out of a loop of calls, words may be the model giving up, and a typed answer has no room to say so.
-        words = attempt.words and not (request.typed and self._refused.steps)
-        veto = Veto(self._verdict, request.answer_tools if attempt.calls else None)
-        self._gate = self._new_gate(GateState.EDITING if words else GateState.WITHHOLDING, veto)
+        self._gate = self._new_gate(*self._recovery.terms(attempt))
         self._silence, self._may_be_error = None, request.stops_with_error
         output.flush(holding=True, deferred=not output.started, queued=True)
         self._do(events.Ask(orjson.dumps(attempt.body), attempt.fallback))
@@ -250,24 +245,24 @@ class Reply:
 
     def _attempt_ended(self) -> ReplyState:
         gate, choice = self._gate, self._gate.choice()
-        if gate.left_half_a_call:
-            return self._give_up(self._verdict)
         answered = gate.state is GateState.EDITING and not choice.verdict and choice.words.text.strip()
-        if not (gate.delivers() or answered):
+        if gate.left_half_a_call or not (gate.delivers() or answered):
+            if recovery.spoils(self.request, gate):
+                return self._give_up()
             failed = gate.state in (GateState.BROKEN, GateState.FAILED)
             return self._ask_again(Outcome(choice.turn(dropped=True), choice.verdict, failed))
-        self._do(self._recovery("recovered"), self._tokens.count(self._gate))
-        self._do(events.RecordIncident(self._verdict, "recovered", self._refused))
+        verdict, refused = self._recovery.verdict, self._recovery.refused
+        self._do(self._recovery_ended("recovered"), events.RecordIncident(verdict, "recovered", refused))
         # A weak model may claim a result that it never got.
-        self._ending.conclude(gate, reported=True, note=wording.ANSWERED if self._refused.steps else "")
+        return self._conclude(reported=True, note=wording.ANSWERED if refused.steps else "")
+
+    def _give_up(self, order: Verdict | None = None) -> ReplyState:
+        tried, half_a_call = self._recovery, self._gate.left_half_a_call
+        self._do(events.HangUp(), self._recovery_ended("failed"), self._tokens.count(self._gate))
+        self._ending.stop(order or tried.verdict, tried.refused, as_error=half_a_call, findings=tried.findings)
         return ReplyState.DONE
 
-    def _give_up(self, verdict: Verdict, findings: str = "") -> ReplyState:
-        self._do(events.HangUp(), self._recovery("failed"), self._tokens.count(self._gate))
-        self._ending.stop(verdict, self._refused, as_error=self._gate.left_half_a_call, findings=findings)
-        return ReplyState.DONE
-
-    def _recovery(self, outcome: str) -> events.RecordRecovery:
+    def _recovery_ended(self, outcome: str) -> events.RecordRecovery:
         return events.RecordRecovery(self.request.recovery_point, outcome, self._tokens.discarded)
 
     def _record_untouched(self) -> None:

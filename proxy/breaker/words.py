@@ -22,7 +22,7 @@ class Words:
         self._fragments: tuple[list[str], list[str]] = ([], [])  # the text's, and the reasoning's
         self._watchers = (breaker.watcher("text"), breaker.watcher("reasoning")) if may_cut else (None, None)
         self._scanner: markup.Scanner | None = None  # once the text could hold a call
-        self._blocks: dict[str, list[int]] = {}  # where each block of markup stood
+        self._blocks: dict[str, list[int]] = {}  # where each block stood that is a call
 
     @property
     def text(self) -> str:
@@ -40,7 +40,7 @@ class Words:
     def _wary(self) -> bool:
         return self._veto is not None or self._breaker.wary
 
-    def hear(self, text: Text) -> Verdict | None:
+    def feed(self, text: Text) -> Verdict | None:
         fragment = text.fragment
         if text.item and text.reasoning:
             self.reasoning_item = (self.reasoning_item or {}) | text.item
@@ -60,13 +60,20 @@ class Words:
         if self._scanner and self.held:
             self._drop(self._scanner.at)
 
+    def drop_calls(self) -> None:
+        """The text was refused as a whole. A harness would run a call in it though a refusal followed."""
+        if self._blocks:
+            self._drop(min(places[0] for places in self._blocks.values()))
+
     def let_go(self) -> None:
         self._scanner = None
 
     def _judge_blocks(self, blocks: Iterable[tuple[int, str]]) -> Verdict | None:
         for at, block in blocks:
+            if not (calls := list(markup.readings(block))):
+                continue
             (places := self._blocks.setdefault(block, [])).append(at)
-            for call in markup.readings(block):
+            for call in calls:
                 if verdict := self._judge(call, len(places)):
                     self.refused.append(call)
                     self._drop(places[0])

@@ -55,6 +55,7 @@ class Whole(Codec):
         return data | {"usage": counts}
 
     def begin(self) -> Framing:
+        self._after.clear()
         return Body()
 
     def read(self, raw: bytes) -> Frame:

@@ -37,13 +37,18 @@ class Route:
         headers = self._headers(url)
         if fallback := ask.fallback:
             if upstream.root(other := fallback.upstream or url).origin() != upstream.root(url).origin():
-                headers, target = [header for header in headers if header[0] in _HARMLESS], target.partition(b"?")[0]
-            if key := fallback.api_key:
+                headers, target = [header for header in headers if header[0] in _HARMLESS], self._bare_path()
+            if key := (fallback.api_key or "").strip():  # one that was read from a file ends in a newline
                 headers = [header for header in headers if header[0] not in _KEYED] + self._key_headers(key)
             url = other
         body = self.body if ask.body is None else ask.body
         request = self.services.upstream.request(url, self.client.method, target, headers, body)
         return upstream.Answer(url, request, lambda event, began: self._report(ask, url, event, began=began))
+
+    def _bare_path(self) -> bytes:
+        """A gateway's prefix means nothing to another server, and like the query it may hold a key."""
+        suffix = self.dialect.suffix.encode()
+        return b"/v1" + suffix if b"/v1" + suffix in self.target else suffix
 
     def _key_headers(self, key: str) -> Headers:
         bearer = [(b"authorization", f"Bearer {key}".encode())]

@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from proxy.breaker import events
+from proxy.breaker.gate import Gate
 from proxy.breaker.reply import ReplyState
 from proxy.cli.demo.wire import Reply
 from proxy.detect.verdict import Verdict
@@ -62,6 +63,17 @@ def test_observing_records_the_loop_and_changes_no_byte(api):
     assert (transcript.written, transcript.actions) == (b"".join(frames), ["observed"])
 
 
+def test_a_bug_of_ours_does_not_break_a_reply_that_is_only_observed(api, monkeypatch):
+    transcript = Transcript(api, request(api), mode="observe")
+    frames = streams.events(api, Reply(calls=[CAT]))
+    transcript.head()
+    monkeypatch.delattr(Gate, "feed")
+    transcript.send(*map(events.DataReceived, frames), events.UpstreamEnded())
+
+    assert (transcript.written, transcript.all(events.End)[0].complete) == (b"".join(frames), True)
+    assert len(transcript.all(events.RecordFault)) == 1
+
+
 def test_an_error_of_the_upstreams_is_relayed(api):
     transcript = Transcript(api, request(api))
     transcript.head(503)
@@ -88,6 +100,16 @@ def test_an_order_ends_a_recovery(api, begun):
 
     assert squeezed(transcript.send(ORDER))[0] == "HangUp"
     assert (b"Stopped (operator)" in transcript.written, transcript.reply.state) == (True, ReplyState.DONE)
+
+
+def test_an_order_after_a_recoverys_call_has_left_does_not_say_that_it_was_refused(api):
+    transcript = recovering(api)
+    transcript.head()
+    frames = streams.events(api, Reply(calls=[LS, ("read", {"path": "README"})]))
+    transcript.send(*map(events.DataReceived, streams.before(frames, ENDINGS[api])), ORDER)
+
+    assert (b"Stopped" in transcript.written, b"(operator)" in transcript.written) == (False, True)
+    assert transcript.all(events.RecordReply)[0].turn.steps
 
 
 def test_when_no_further_ask_is_answered_the_refusal_stands(api):

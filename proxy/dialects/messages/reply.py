@@ -11,7 +11,7 @@ from proxy.dialects.messages.request import read_turn
 from proxy.dialects.protocol import CallPart, Closed, Codec, Failed, Finished, Frame, Framing, Json, Piece, Text
 from proxy.dialects.whole import Whole
 
-_ERROR_TYPES = {400: "invalid_request_error", 404: "not_found_error", 413: "request_too_large"}
+_ERROR_TYPES = {400: "invalid_request_error", 403: "permission_error", 404: "not_found_error", 413: "request_too_large"}
 _VLLM_ID = re.compile("chatcmpl-[0-9a-f]{16}")  # its `message_start` waits for the first token
 _EMPTY_DELTAS = {
     "text": {"type": "text_delta", "text": ""},

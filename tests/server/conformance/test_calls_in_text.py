@@ -5,6 +5,7 @@ import json
 import pytest
 
 from proxy.cli.demo.wire import Reply
+from tests.support.agents import API_ERRORS
 from tests.support.raw import Raw, calling
 from tests.support.rig import CAT
 from tests.support.streams import before, events, fetch, history, post, request, streaming, stuck
@@ -68,9 +69,49 @@ async def test_it_is_no_recovery(start, api, stream):
     assert rig.count("recoveries", outcome="recovered") == 0
 
 
+async def stopped(agent, rule):
+    """Markup that was streamed cannot be taken back, and a harness would run it beside a refusal."""
+    if agent.stream:
+        with pytest.raises(API_ERRORS, match=rf"Stopped \({rule}\)"):
+            await agent.ask()
+    else:
+        answer = await agent.ask()
+        assert (answer.refused, f"Stopped ({rule})" in answer.text, "<tool_call>" in answer.text) == (True, True, False)
+
+
 async def test_copies_of_one_are_cut(start, api, stream):
     rig = await start(lambda asked: Reply((FORMS["json"] % "ls" + "\n") * 30))
-    answer = await rig.agent(api, stream).ask()
 
-    assert (answer.refused, "Stopped (copies)" in answer.text) == (True, True)
-    assert answer.text.count("</tool_call>") <= (8 if stream else 0)
+    await stopped(rig.agent(api, stream), "copies")
+
+
+@pytest.mark.parametrize("mode", ["refuse", "recover"])
+async def test_it_does_not_run_where_the_history_has_it_as_text_too(start, api, stream, mode):
+    text = "Again.\n" + FORMS["function"] % "ls"
+    rig = await start(lambda asked: Reply(text), policy={"mode": mode})
+    agent = rig.agent(api, stream)
+    agent.history += [{"role": "assistant", "content": text}, {"role": "user", "content": "Result: nothing"}] * 5
+
+    await stopped(agent, "turns")
+
+
+@pytest.mark.parametrize("text", ['<invoke name="bash"><parameter name="command">cat db.yaml STOP', "If a <inv"])
+async def test_held_text_does_not_make_a_reply_whole_that_ended_amid_a_call(start, http, api, text):
+    frames = events(api, Reply(text, [("bash", {"command": "cat db.yaml STOP"})]))
+    rig = await start(model=Raw(streaming(api, before(frames, b"STOP"))))
+    _, got, broke = await fetch(http, rig, api, request(api))
+
+    assert (b"upstream_broken" in got, b"yaml" in got, broke) == (True, False, True)
+
+
+async def test_no_recovery_follows_streamed_code_that_the_harness_would_run(start):
+    code = "Thought: again.\n<code>\nprint(cat('db.yaml'))\n</code>"
+    rig = await start(lambda asked: Reply(code if len(rig.model.asked) < 6 else "Done."), policy={"mode": "recover"})
+    agent = rig.agent()
+    for step in range(5):
+        await agent.ask()
+        agent.history[-1] = {"role": "assistant", "content": f"{code}Calling tools:\n[{{'id': 'call_{step}'}}]"}
+        agent.say(f"Call id: call_{step}\nError:\nno such file")
+
+    with pytest.raises(API_ERRORS, match="loop_capped"):
+        await agent.ask()

@@ -175,26 +175,26 @@ async def test_a_stronger_model_takes_one_step_and_the_agents_own_goes_on(start,
     assert [incident["action"] for incident in rig.incidents] == ["recovered"]
 
 
-@pytest.mark.parametrize("api_key", [None, "own"])
+@pytest.mark.parametrize("api_key", [None, "own\n"])
 @pytest.mark.parametrize("elsewhere", [False, True])
 async def test_a_clients_key_goes_to_its_own_upstream_alone(start, http, api, api_key, elsewhere):
-    queries = []
+    targets = []
 
     class Other(Recording):
         async def say(self, request, asked, reply):
-            queries.append(request.query_string)
+            targets.append(request.path_qs)
             return await super().say(request, asked, reply)
 
     other = Other(strong_or_stuck)
     async with other.serving() as url:
         rig = await start(strong_or_stuck, policy=falling_back(upstream=url if elsewhere else None, api_key=api_key))
         headers = {"Authorization": "Bearer secret", "X-Api-Key": "secret", "Cookie": "a=secret", "X-Token": "secret"}
-        reply = await http.post(f"{rig.url}{PATHS[api]}?key=secret", json=request(api), headers=headers)
+        reply = await http.post(f"{rig.url}/secret{PATHS[api]}?key=secret", json=request(api), headers=headers)
     (asked,) = [asked for asked in (other if elsewhere else rig.model).asked if asked.body["model"] == "big"]
 
     assert b"ls" in reply.content and b"[loopbreak]" not in reply.content
     assert asked.headers.get("Authorization") == ("Bearer own" if api_key else None if elsewhere else "Bearer secret")
-    assert ("secret" in str(list(asked.headers.values())), queries) == ((False, [""]) if elsewhere else (True, []))
+    assert ("secret" in str(list(asked.headers.values())), targets) == (not elsewhere, [PATHS[api]] * elsewhere)
     assert not any("Bearer own" in own.headers.values() for own in rig.model.asked if own is not asked)
 
 
