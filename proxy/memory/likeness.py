@@ -29,6 +29,10 @@ def _changed_history(request: KeyedRequest, last: Turn, link: Link) -> int:
     shape = request.shape
     if not last.steps and link.shape.before == shape.before:
         return 0  # the same examples, and another question
+    if last.steps and link.reply and link.reply.steps and not (random_id(last) or random_id(link.reply)):
+        sent, given = last.steps[0].call.id, link.reply.steps[0].call.id
+        if sent and given and sent != given:
+            return 0  # another agent's call in the same loop, further on or behind
     pairs = list(zip(shape.turns[1:], link.shape.turns, strict=False))
     # After a compaction, the oldest turn may be the summary.
     if any(ours[0] != theirs[0] for ours, theirs in pairs[: None if request.summary_at is None else -1]):

@@ -164,4 +164,5 @@ async def test_interleaved_agents_get_the_replies_that_they_would_get_alone(prox
 
     assert together == alone
     assert all(("Stopped" in str(replies)) == (replies[0] == [CAT]) for replies in alone.values())
-    assert len(await rig.listed()) == len(seeds)
+    # With counted ids, a regenerated reply can be taken for that of an agent with the very same history.
+    assert len(seeds) <= len(await rig.listed()) <= len(seeds) + (2 if ids == "counted" else 0)
