@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from proxy import detect
-from proxy.breaker import actions, budgets, children, wording
+from proxy.breaker import actions, children, wording
 from proxy.breaker.state import OPERATOR, State
 from proxy.conversation import Call, Event, Prompt, Turn
 from proxy.detect.runaway import Watcher
@@ -85,7 +85,7 @@ class Breaker:
         ):
             return Barred(restarts, as_error=True)
         # A model that only ever answers in words meets no other check of its budget.
-        spent = state.urged_on and budgets.reached(self.policy, state.tally.tokens, state.tally.seconds, self.allowed)
+        spent = state.urged_on and state.budget(self.allowed)
         return Barred(spent) if spent else self._retry
 
     @property

@@ -5,13 +5,13 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from proxy.breaker import nudges
+from proxy.breaker import caps, nudges
 from proxy.breaker.choice import Veto
 from proxy.breaker.gate import Gate, GateState
 from proxy.breaker.request import Request
 from proxy.config.policy import Fallback
 from proxy.conversation import NOWHERE, WHOLE, Event, Prompt, Step, Turn
-from proxy.detect import caps, clip
+from proxy.detect import clip
 from proxy.detect.runaway import shorten
 from proxy.detect.verdict import Verdict
 from proxy.dialects import markup

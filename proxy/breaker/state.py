@@ -12,12 +12,11 @@ Nothing lives here that the events and the policy do not decide, but for the tal
 from dataclasses import dataclass, replace
 
 from proxy import detect
-from proxy.breaker import budgets, children, repeats, speakers
+from proxy.breaker import caps, children, repeats, speakers
 from proxy.breaker.speakers import Speaker, Speakers
 from proxy.config.policy import Policy
 from proxy.conversation import Event, Prompt, Turn
 from proxy.conversation.notes import refusal_in
-from proxy.detect import caps
 from proxy.detect.verdict import Verdict
 
 # A message leads straight back to a refusal if no more turns than this lie between, and none brought anything new.
@@ -26,7 +25,7 @@ _STRAIGHT_BACK = 8
 _LONG_SINCE = 100
 _SHORT_STALL = 48  # events
 OPERATOR = Verdict("operator", "An operator stopped this conversation.")
-_RULE_PATTERNS = {"runaway", children.RULE, *caps.RULES, *budgets.RULES}  # an allow names these by their rule
+_RULE_PATTERNS = {"runaway", children.RULE, *caps.RULES}  # an allow names these by their rule
 
 
 @dataclass
@@ -92,9 +91,12 @@ class State:
 
     def cap(self, more: int, allowed: frozenset[str]) -> Verdict | None:
         """The cap or budget that `more` calls would be beyond."""
-        tally, policy = self.tally, self.policy
-        counted = caps.reached(policy, tally.calls + more, tally.turns, tally.lifetime + more, allowed)
-        return counted or budgets.reached(policy, tally.tokens, tally.seconds, allowed)
+        tally = self.tally
+        counts = {"lifetime_cap": tally.lifetime + more, "call_cap": tally.calls + more, "step_cap": tally.turns}
+        return caps.reached(self.policy, allowed, **counts) or self.budget(allowed)
+
+    def budget(self, allowed: frozenset[str]) -> Verdict | None:
+        return caps.reached(self.policy, allowed, token_cap=self.tally.tokens, time_cap=self.tally.seconds / 60)
 
     def feed(self, event: Event) -> None:
         if isinstance(event, Prompt):

@@ -61,9 +61,9 @@ def _names_a_judge(settings: Settings, model: str | None, profile: str) -> bool:
 
 
 def _ask_judge(saved: Session, policy: Policy, stop: Stop | None) -> "Judged | None":
-    from proxy.sessions.judged import hear  # with the HTTP client, which is slow to import
+    from proxy.sessions.judged import consult  # with the HTTP client, which is slow to import
 
-    judged = asyncio.run(hear(saved.conversation, policy, policy.judge, stop)) if policy.judge else None
+    judged = asyncio.run(consult(saved.conversation, policy, policy.judge, stop)) if policy.judge else None
     for failure in dict.fromkeys(judged.failures if judged else ()):
         tqdm.write(one_line(f"loopbreak: {saved.id}: no verdict from the judge: {failure}", 500), sys.stderr)
     return judged

@@ -34,6 +34,13 @@ def _word(value: Any) -> Any:
     return "off" if value is False else value.strip().lower() if isinstance(value, str) else value
 
 
+def _is_key(key: str) -> str:
+    key = key.strip()  # one that was read from a file ends in a newline
+    if not (key.isascii() and key.isprintable()):
+        raise ValueError("a key goes into a header, so it must be one line of ASCII")
+    return key
+
+
 def _is_exemption(entry: str) -> str:
     if "(" in entry and not re.fullmatch(r"[^(]+\(.*\)", entry, re.DOTALL):
         raise ValueError("write a tool's name, or one command as in bash(make test*)")
@@ -61,6 +68,7 @@ AnyCase = BeforeValidator(_word)
 Limit = Annotated[PositiveInt | None, Off]
 Opening = Annotated[str, Field(min_length=1)]
 Url = Annotated[str, AfterValidator(_is_http)]
+Key = Annotated[str, AfterValidator(_is_key)]
 
 
 class Section(BaseModel):
@@ -93,7 +101,7 @@ class Frequency(Section):
 class Fallback(Section):
     model: str
     upstream: Url | None = None
-    api_key: str | None = Field(default=None, repr=False)
+    api_key: Key | None = Field(default=None, repr=False)
 
 
 class Recover(Section):
@@ -105,7 +113,7 @@ class Recover(Section):
 class Judge(Section):
     url: Url
     model: str = "default"
-    api_key: str | None = Field(default=None, repr=False)
+    api_key: Key | None = Field(default=None, repr=False)
     action: Annotated[Literal["flag", "stop"], AnyCase] = "flag"
     every: PositiveInt = 20
     timeout: PositiveFloat = 60

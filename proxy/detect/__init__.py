@@ -10,7 +10,8 @@ progress                what each step brought: the definition of progress
 rules/                  when there has been too little of it, and which calls would continue the loop
 alarm, verdict          the rules' thresholds and findings, and the evidence for a refusal
 assessment              all the rules on one history: the way in
-caps, runaway           apart from progress: plain counts, and loops inside one reply
+exemptions              which calls the policy leaves alone
+runaway                 apart from progress: loops inside one reply
 """
 
 from collections.abc import Hashable, Sequence

@@ -16,14 +16,14 @@ _SCHEMA += "; CREATE INDEX IF NOT EXISTS by_age ON entries (written)"
 _DISK_SECONDS = 2
 _POLL_SECONDS = 0.4
 
-Watcher = Callable[[bytes], None]
+Subscriber = Callable[[bytes], None]
 _Rows = dict[str, tuple[bytes, float]]
 
 
 class Kept:
     def __init__(self, folder: Path | None, most_seconds: float) -> None:
         self.most_seconds = most_seconds
-        self.watchers: dict[Watcher, str] = {}  # each is shown what another process writes under its key
+        self.subscribers: dict[Subscriber, str] = {}  # each is shown what another process writes under its key
         self._written = 0.0  # when the entry that is being added was written
         self.entries: TLRUCache[str, bytes] = TLRUCache(
             float("inf"), lambda *_: self._written + most_seconds, time.time
@@ -99,7 +99,7 @@ class Kept:
         for key in (rows.keys() | self._on_disk.keys()) - self._newer:
             if (row := rows.get(key)) != self._on_disk.get(key):
                 self._set(key, *(row or (None, 0)))
-                for watcher in [watcher for watcher, watched in self.watchers.items() if watched == key]:
+                for subscriber in [subscriber for subscriber, watched in self.subscribers.items() if watched == key]:
                     if row:
-                        watcher(row[0])
+                        subscriber(row[0])
         self._on_disk = rows

@@ -15,7 +15,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from proxy.memory.connection import Command, Connection
-from proxy.memory.kept import Kept, Watcher
+from proxy.memory.kept import Kept, Subscriber
 from proxy.memory.store import CLAIM, KEPT, Store
 
 log = logging.getLogger("loopbreak")
@@ -163,22 +163,22 @@ class SharedStore(Store):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
                     await self._work.wait()
-            if (self.kept.watchers or self.kept.entries) and time.monotonic() - looked >= _POLL_SECONDS:
+            if (self.kept.subscribers or self.kept.entries) and time.monotonic() - looked >= _POLL_SECONDS:
                 looked = time.monotonic()
-                self._look(dict(self.kept.watchers))
+                self._look(dict(self.kept.subscribers))
                 self._send([Command("get", self._alive)]).add_done_callback(self._restore)
             if self._work.is_set() or self._cooling:
                 self._work.clear()
                 if not await self._exchange():
                     await asyncio.sleep(_POLL_SECONDS)
 
-    def _look(self, watchers: dict[Watcher, str]) -> None:
+    def _look(self, subscribers: dict[Subscriber, str]) -> None:
         def tell(answer: asyncio.Future[list[Any] | None]) -> None:
-            for watcher, value in zip(watchers, answer.result() or (), strict=False):
-                if value is not None and watcher in self.kept.watchers:
-                    watcher(value)
+            for subscriber, value in zip(subscribers, answer.result() or (), strict=False):
+                if value is not None and subscriber in self.kept.subscribers:
+                    subscriber(value)
 
-        self._send([Command("peek", key) for key in watchers.values()]).add_done_callback(tell)
+        self._send([Command("peek", key) for key in subscribers.values()]).add_done_callback(tell)
 
     def _restore(self, answer: asyncio.Future[list[Any] | None]) -> None:
         """Give the kept entries back to a server that has lost them."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from cachetools import Cache, TTLCache
 
-from proxy.memory.kept import Kept, Watcher
+from proxy.memory.kept import Kept, Subscriber
 
 KEPT = "kept:"  # a key that begins so is never evicted for room, and outlives a restart
 CLAIM = "claim:"
@@ -93,13 +93,13 @@ class Store:
         return list(reversed(self._lists.get(name, {})))
 
     @contextlib.contextmanager
-    def watching(self, key: str, watcher: Watcher) -> Iterator[None]:
-        """Meanwhile, show `watcher` what other processes write under the key, perhaps more than once."""
-        self.kept.watchers[watcher] = key
+    def watching(self, key: str, subscriber: Subscriber) -> Iterator[None]:
+        """Meanwhile, show `subscriber` what other processes write under the key, perhaps more than once."""
+        self.kept.subscribers[subscriber] = key
         try:
             yield
         finally:
-            del self.kept.watchers[watcher]
+            del self.kept.subscribers[subscriber]
 
     async def flush(self) -> None:
         """Wait, briefly, until others can read what was written."""

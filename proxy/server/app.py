@@ -1,4 +1,4 @@
-"""The ASGI application: our own routes go to the watchers, and all else to the relay."""
+"""The ASGI application: our own routes go to the admin, and all else to the relay."""
 
 import asyncio
 import contextlib

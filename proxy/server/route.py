@@ -38,7 +38,7 @@ class Route:
         if fallback := ask.fallback:
             if upstream.root(other := fallback.upstream or url).origin() != upstream.root(url).origin():
                 headers, target = [header for header in headers if header[0] in _HARMLESS], self._bare_path()
-            if key := (fallback.api_key or "").strip():  # one that was read from a file ends in a newline
+            if key := fallback.api_key:
                 headers = [header for header in headers if header[0] not in _KEYED] + self._key_headers(key)
             url = other
         body = self.body if ask.body is None else ask.body

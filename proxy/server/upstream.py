@@ -99,6 +99,10 @@ class _Response(aiohttp.ClientResponse):
             raise
         return self
 
+    def unread(self) -> bytes:
+        """What came before the connection broke. aiohttp's public reads raise at once, and would lose it."""
+        return self.content._read_nowait(-1)
+
     def abort(self) -> None:
         """A plain close waits for the request to be written, which is for ever if the upstream does not read."""
         if self.connection and (transport := self.connection.transport) and transport.get_write_buffer_size():
@@ -163,6 +167,8 @@ class Answer:
                 return DataReceived(data)
             return UpstreamEnded(data, "content-length" in response.headers or "transfer-encoding" in response.headers)
         except _FAILURES as error:
+            if self._response is not None and (data := self._response.unread()):
+                return DataReceived(data)
             failed = UpstreamFailed(unreachable(self._upstream, _why(error)))
             self._report(failed, self._response is not None)
             return failed

@@ -20,7 +20,7 @@ class Judged:
     stop: Stop | None = None  # the reply after that, if the judge may stop
 
 
-async def hear(conversation: Conversation, policy: Policy, judge: Judge, before: Stop | None) -> Judged:
+async def consult(conversation: Conversation, policy: Policy, judge: Judge, before: Stop | None) -> Judged:
     """Goes as far as the first flag, or the rules' own stop."""
     judged, last = Judged(), Judgement()
 

@@ -2,7 +2,10 @@
 
 import logging
 
+import pytest
+
 from proxy import __version__
+from proxy.config.policy import Policy
 from tests.support.rig import Recording, looping
 
 
@@ -52,3 +55,9 @@ async def test_an_incidents_line(start, caplog):
     assert len(rig.log.read_text()) < 3000
     assert "sk-secret" not in rig.log.read_text() + caplog.text
     assert not any("\x1b" in line for line in caplog.messages)
+
+
+@pytest.mark.parametrize("key", ["sk-one\nsk-two", "sk-\u2026"])
+def test_a_key_that_no_header_could_hold_is_refused(key):
+    with pytest.raises(ValueError, match="one line of ASCII"):
+        Policy(recover={"fallback": {"model": "big", "api_key": key}})

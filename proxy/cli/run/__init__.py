@@ -110,7 +110,7 @@ async def _guarded(
     summary = Summary(settings)
     with tempfile.TemporaryDirectory(prefix="loopbreak-run-") as folder:
         async with serving(settings, source) as (url, app):
-            app.services.reporter.listeners.append(summary.hear)
+            app.services.reporter.listeners.append(summary.add)
             command, environment = redirect.launch({target: url + path for target, path in paths.items()}, Path(folder))
             if paths:
                 say(f"guarding {name}, in front of {upstream.shown(settings.upstream)} (mode {settings.policy.mode}).")

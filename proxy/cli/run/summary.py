@@ -40,7 +40,7 @@ class Summary(logging.Handler):
         if record.name == "loopbreak" or record.exc_info:
             self._logged.append(self.format(record))
 
-    def hear(self, incident: Incident) -> None:
+    def add(self, incident: Incident) -> None:
         self._actions[incident["action"]] += 1
         # A sub-agent's stop is its parent's to deal with, and the parent has been told why.
         if incident["action"] in _STOPS and not incident.get("parent_session"):

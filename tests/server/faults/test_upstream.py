@@ -163,6 +163,16 @@ async def test_the_servers_error_passes_as_it_is(start, http, api):
     assert await fetch(http, rig, api, request(api)) == (200, b"".join(frames), False)
 
 
+async def test_what_came_together_with_the_break_is_not_lost(start, http, api):
+    said = b"".join([*before(events(api, Reply("One two three.")), b"three"), ERRORS[api]])
+    head = (
+        b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\ntransfer-encoding: chunked\r\n\r\n" % WIRES[api].stream_type.encode()
+    )
+    rig = await start(model=Raw(lambda peer: peer.write(b"%b%x\r\n%b\r\n" % (head, len(said), said))))
+
+    assert await fetch(http, rig, api, request(api)) == (200, said, True)
+
+
 @pytest.mark.parametrize("goes_on", [False, True])
 async def test_the_servers_error_takes_a_held_call_with_it(start, http, api, goes_on):
     frames = events(api, Reply("Look.", [CAT]))
