@@ -7,6 +7,7 @@ import orjson
 
 from proxy.breaker import healing, wording
 from proxy.breaker.breaker import Breaker
+from proxy.config import harnesses
 from proxy.config.settings import Limits
 from proxy.conversation import Turn
 from proxy.dialects import tools
@@ -32,10 +33,14 @@ class Request:
         self.acts = policy.mode != "observe" and not self.aside
         self.wants_json = self.dialect.wants_json(self.body)
         # A program that asks for JSON or for a call could not read a refusal, and might take it for success.
-        self.typed = self.wants_json or tools.requires_call(self.body)
+        self.typed = self.wants_json or tools.requires_call(self.body) or self._task_wants_json()
         self.stops_with_error = self.typed or policy.on_stop == "error" or self.breaker.runs_text
         asked = self.healed(self.recoveries)
         self.first_ask = None if asked is self.body else orjson.dumps(asked)
+
+    def _task_wants_json(self) -> bool:
+        opening = self.breaker.state.events[:1]
+        return any(mark in event.text for event in opening for mark in harnesses.TYPED_TASKS)
 
     def healed(self, recoveries: Sequence[str]) -> Json:
         body = self.body

@@ -64,6 +64,9 @@ RETRIES = (
     "Please call a tool.",
 )
 
+# How a framework asks for JSON in its task alone. It would take the arguments that a refusal quotes for the answer.
+TYPED_TASKS = ("Format your final answer according to the following OpenAPI schema",)  # CrewAI
+
 # What marks an assistant message in which the harness tells the reply's calls in prose, and the id in its answer.
 TOLD_CALLS = ("Calling tools:\n",)  # smolagents
 TOLD_CALL_ID = re.compile(r"^Call id: \S+\n", re.MULTILINE)

@@ -44,8 +44,8 @@ CASES = {
         "nested": (TEXT, 14),
         "removed": (TEXT, 14),
     },
-    # CrewAI validates the arguments that the refusal quotes, as if they were the answer.
-    "crewai": {"plain": (TEXT, 6), "typed": (r"\A(?!.*\nANSWER).*ValidationError", 6)},
+    # After an error, CrewAI runs the task twice more.
+    "crewai": {"plain": (TEXT, 6), "typed": (ERROR, 18)},
     "browser_use": {"same": (r"ANSWER.*loop_capped", 14), "paging": (r"^(?!.*loop_capped).*ANSWER", 16)},
 }
 QUIET = {"OPENAI_AGENTS_DISABLE_TRACING": "1", "CREWAI_DISABLE_TELEMETRY": "true", "OTEL_SDK_DISABLED": "true"}

@@ -40,6 +40,14 @@ async def test_a_request_that_could_not_take_a_refusal_gets_the_error(start, htt
     assert status == 200 or json.loads(got)["loopbreak"] == FIELD
 
 
+async def test_a_task_that_asks_for_json_in_words_gets_the_error(start, api, stream):
+    task = "Find the host.\nFormat your final answer according to the following OpenAPI schema: {}"
+    agent = (await start()).agent(api, stream, prompt=task)
+
+    with pytest.raises(API_ERRORS, match="loop_capped"):
+        await agent.work()
+
+
 async def test_a_refusal_has_a_field_at_the_top_level(start, http, api, stream):
     rig = await start()
     response = await http.post(rig.url + PATHS[api], json=request(api, stream=stream))
