@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 
 import httpx
 import pytest
@@ -12,6 +13,9 @@ from tests.support.redis import redis
 from tests.support.rig import Recording, Rig, looping
 
 __all__ = ["held", "page", "redis", "watched"]
+
+# A shell starts a background job with Ctrl-C ignored, and the processes that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
