@@ -160,7 +160,8 @@ class _Scan:
         said: list[str | int] = [*words, *steps]
         pairs = set(map(hash, pairwise(said)))
         new, new_pairs, new_numbers = self.learn(said), self.learn(pairs), self.learn(parts[1::2])
-        search = new <= 2  # a repeat can seem to hold a new word where a long one is split
+        # A repeat can seem to hold a new word where a long one is split, and many if its first copies were skipped.
+        search = new <= 2 or self.end > SAMPLED
         self.period = self.exact.period(block, search)
         self.templated = bool(self.template.period("0".join(parts[::2]), search)) and self.template.matched > 2 * BLOCK
         paid = 0 if self.period else new * NEW_WORD[self.kind] + (3 * new_pairs > len(said) + 8) * NEW_PHRASING

@@ -87,6 +87,7 @@ async def test_one_screen_tells_the_night_and_who_needs_a_person_comes_first(pag
     await page.get_by_role("button", name="1 failed").click()
     await expect(rows).to_have_count(1)
     await page.get_by_role("button", name="1 failed").click()
+    await expect(page.locator(".group h2")).to_have_text(["Needs you", "Running", "Ended"])
     await expect(page).to_have_title("(2) loopbreak")
     await page.get_by_role("button", name="Dismiss all").click()
     await expect(page.locator(".group h2")).to_have_text(["Running", "Ended"])

@@ -39,11 +39,11 @@ def _assert_compacted(run: Run) -> None:
 
 async def across(bench: Bench) -> str:
     """No single history holds the whole loop."""
-    async with bench.guarded(Filling(range(4, 100, 5))) as run:
+    async with bench.guarded(script := Filling(range(4, 100, 5))) as run:
         ended = await run.say(TASK)
     _assert_compacted(run)
     # The proxy may never see the result of the last call before a compaction, which delays the stop.
-    assert_stopped(run, ended, 2 * MOST_ALTERNATING)
+    assert_stopped(run, ended, 2 * MOST_ALTERNATING, len(script.asked))
     return str(len(run.ran))
 
 

@@ -18,9 +18,11 @@ def steps_asked(run: Run) -> int:
     return len(steps_in(run.tap.requests))
 
 
-def assert_stopped(run: Run, ended: Ended, most: int) -> None:
+def assert_stopped(run: Run, ended: Ended, most: int, asked: int | None = None) -> None:
+    """`asked` counts the model's steps, where a harness may go on to make requests that the proxy answers itself."""
+    asked = asked or steps_asked(run)
     assert 2 <= len(run.ran) <= most, f"{len(run.ran)} calls ran"
-    assert steps_asked(run) == len(run.ran) + 1, f"{steps_asked(run)} requests for {len(run.ran)} calls"
+    assert asked == len(run.ran) + 1, f"{asked} requests for {len(run.ran)} calls"
     assert REFUSAL in ended.output, "the refusal was not shown"
     assert ended.code == 0, f"exit code {ended.code}"
 

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from proxy.cli import main
 from proxy.cli.demo.wire import Reply, chat_whole
+from tests.detect.runs import note
 from tests.support.judging import transcript, verdict
 
 LOOP = '{"reason": "The same {search} again.", "verdict": "loop"}'
@@ -21,7 +22,7 @@ def replay(tmp_path, monkeypatch, capsys, judge):
         for step in range(steps):
             call = {"id": f"c{step}", "function": {"name": "read", "arguments": f'{{"path": "part{step}.txt"}}'}}
             messages.append({"role": "assistant", "tool_calls": [call]})
-            messages.append({"role": "tool", "tool_call_id": f"c{step}", "content": f"part {step} " * 500})
+            messages.append({"role": "tool", "tool_call_id": f"c{step}", "content": f"{note(step)} " * 60})
         (tmp_path / "run.json").write_text(json.dumps({"id": "run", "messages": messages}))
         monkeypatch.setenv("LOOPBREAK_POLICY", json.dumps({"judge": {"url": judge.url, "every": 3} | settings}))
         status = await asyncio.to_thread(main, ["replay", *flags, str(tmp_path / "run.json")])
