@@ -3,7 +3,7 @@
                  a refusal    another turn    a hidden turn    a person's turn
     closed       open         closed          closed           closed, counting afresh; amid a stall, half-open
     open         open         closed          open             half-open
-    half-open    open         half-open until there is progress, then closed, counting from the person's turn
+    half-open    open         half-open until progress or a different call, then closed, counting from the person's turn
 
 When open, the model is not asked. When half-open, what was refused may run once more.
 Nothing lives here that the events and the policy do not decide, but for the tally that memory may hand in.
@@ -20,7 +20,7 @@ from proxy.conversation.notes import refusal_in
 from proxy.detect.verdict import Verdict
 
 # A message leads straight back to a refusal if no more turns than this lie between, and none brought anything new.
-_STRAIGHT_BACK = 8
+_STRAIGHT_BACK = 30
 # After this many turns without a refusal there has been progress, though it may be too far back to see.
 _LONG_SINCE = 100
 _SHORT_STALL = 48  # events
@@ -78,9 +78,10 @@ class State:
 
     @property
     def start(self) -> int:
-        """Where repeats are counted from. After a refusal, it takes a person's turn and then progress to move it."""
+        """Where repeats are counted from. After a refusal, it takes a person's turn and then another way to move it."""
         resumed = self._resumed
-        return resumed.at if resumed and self._progress_since(resumed) else self._counted_from
+        moved_on = resumed and (self._progress_since(resumed) or self._changed_course(resumed))
+        return resumed.at if resumed and moved_on else self._counted_from
 
     def resume(self, tally: Tally, *, after_error: bool) -> None:
         """Go on with the counts of the conversation's last request, whose history has just been fed.
@@ -108,6 +109,14 @@ class State:
     def _progress_since(self, resumed: _Resumed) -> bool:
         turns = self._age - resumed.age
         return turns > _LONG_SINCE or (turns > 0 and detect.last_progress(self.events, self.policy) > resumed.at)
+
+    def _changed_course(self, resumed: _Resumed) -> bool:
+        """Whether the first calls after a person's turn were none that the loop before it would have had refused."""
+        steps = next((event.steps for event in self.events[resumed.at :] if isinstance(event, Turn)), [])
+        if not steps:
+            return False
+        before = self._assess(resumed.at, self._counted_from)
+        return bool(before.pattern) and not any(before.judge(step.call, []) for step in steps)
 
     def _turn(self, turn: Turn) -> None:
         tally = self.tally
@@ -186,7 +195,10 @@ class State:
         return found
 
     def _pattern(self, end: int, start: int) -> frozenset[str]:
-        return detect.assess(self.events[:end], min(start, end), self.policy, self.tally.allowed, self.system).pattern
+        return self._assess(end, start).pattern
+
+    def _assess(self, end: int, start: int) -> detect.Assessment:
+        return detect.assess(self.events[:end], min(start, end), self.policy, self.tally.allowed, self.system)
 
     def _person(self, text: str, heal: bool = True) -> None:
         here = len(self.events)

@@ -52,6 +52,16 @@ def test_a_hidden_turn_or_a_reminder_does_not(between):
     assert rule(guard(*loop(3), *between, *loop(2))) == "repeat"
 
 
+def test_a_different_call_after_a_persons_turn_starts_a_fresh_count_though_it_brings_nothing():
+    def check(name):
+        return Turn("", [Step(Call("bash", f'{{"command": "./check {name}"}}'), result=f"{name}: nothing yet")])
+
+    stopped, last = [*map(check, "abababab"), STOP], check("e").steps[0].call
+    assert rule(guard(*stopped, "Try c.", *map(check, "cd")), last) is None
+    assert rule(guard(*stopped, "Try c.", *map(check, "cdcdcdcd")), check("c").steps[0].call) == "cycle"
+    assert rule(guard(*stopped, "Try again.", check("a")), check("b").steps[0].call) == "cycle"
+
+
 def test_only_the_first_message_amid_a_stall_can_be_a_persons():
     assert rule(guard(*loop(), "Try again.")) is None
     assert rule(guard(*loop(), "Try again.", cat())) == "repeat"
