@@ -46,8 +46,8 @@ class Request:
         body = self.body
         if self.acts and (edits := healing.edits(self.breaker.state, recoveries)):
             body = self.dialect.edit(body, edits)
-        # A strict server refuses to go on from a call that has no result.
-        if self.withheld and self.dialect.answer_stored:
+        # A strict server refuses to go on from a call that has no result. A client's own history lacks that call.
+        if self.withheld and self.dialect.answer_stored and body.get("previous_response_id"):
             body = self.dialect.answer_stored(body, self.withheld, wording.NOT_RUN)
         return body
 
