@@ -70,7 +70,9 @@ class Choice:
     def size(self) -> int:
         """In UTF-8, whose bytes follow tokens across scripts better than characters do."""
         said = (self.words.text, self.words.reasoning, *(call.name + call.arguments for call in self.calls()))
-        return len("".join(said).encode(errors="replace"))
+        text = "".join(said)
+        sample = text[:: len(text) // 100_000 + 1]  # to encode megabytes would hold up the other streams
+        return len(text) * len(sample.encode(errors="replace")) // max(len(sample), 1)
 
     def feed(self, piece: Piece) -> None:
         if type(piece) is Text:

@@ -37,7 +37,7 @@ class Lines(Body):
         self.pending += chunk
         frames, start = [], 0
         for match in self.end.finditer(self.pending, searched):
-            frames.append(bytes(self.pending[start : match.end()]))
+            frames.append(bytes(memoryview(self.pending)[start : match.end()]))
             start = match.end()
         del self.pending[:start]
         return frames

@@ -12,6 +12,9 @@ Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
+# Work on a larger body goes to a thread, which lets other clients' streams run in between.
+LARGE = 1 << 20
+
 
 class Gone(Exception):
     """The client has hung up."""
@@ -53,7 +56,7 @@ class Client:
             size += len(chunk)
             if size > most:
                 return None
-        return b"".join(chunks)
+        return await asyncio.to_thread(b"".join, chunks) if size > LARGE else b"".join(chunks)
 
     @contextlib.asynccontextmanager
     async def present(self) -> AsyncIterator[None]:

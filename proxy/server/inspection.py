@@ -16,12 +16,10 @@ from proxy.dialects.protocol import Json
 from proxy.memory.recall import recall
 from proxy.memory.request import Caller, KeyedRequest
 from proxy.memory.tracker import Tracker
-from proxy.server.client import Client
+from proxy.server.client import LARGE, Client
 from proxy.server.recorder import Recorder
 from proxy.server.route import Route
 
-# Work on a larger body goes to a thread, which lets other clients' streams run in between.
-_LARGE = 1 << 20
 T = TypeVar("T")
 
 
@@ -42,7 +40,7 @@ async def inspect(route: Route, raw: bytes) -> tuple[Reply, Recorder] | None:
 
 
 async def _run(work: Callable[[], T], raw: bytes) -> T:
-    return await asyncio.to_thread(work) if len(raw) > _LARGE else work()
+    return await asyncio.to_thread(work) if len(raw) > LARGE else work()
 
 
 def _read(route: Route, raw: bytes) -> tuple[Json, Conversation]:
