@@ -9,6 +9,7 @@ from proxy.config.settings import Settings
 from proxy.server.embedded import serving
 from tests.support.admin import held, page, watched
 from tests.support.agents import AGENTS
+from tests.support.ports import reserved_port
 from tests.support.redis import redis
 from tests.support.rig import Recording, Rig, looping
 
@@ -39,6 +40,12 @@ async def start(tmp_path):
             return Rig(stack, model, upstream, url, app, settings.incident_log)
 
         yield start
+
+
+@pytest.fixture
+def port():
+    with reserved_port() as port:
+        yield port
 
 
 @pytest.fixture

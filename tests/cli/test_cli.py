@@ -108,9 +108,7 @@ async def test_serve_says_at_start_that_its_upstream_does_not_answer():
 
 
 @pytest.mark.parametrize("redirection", [">&- 2>&-", ">/dev/full 2>&1"])
-async def test_serve_works_when_its_output_cannot_be_written(http, redirection):
-    with taken_port() as free:
-        port = free.getsockname()[1]
+async def test_serve_works_when_its_output_cannot_be_written(http, port, redirection):
     async with Recording(looping).serving() as upstream:
         command = f'exec "$0" -m proxy serve --upstream {upstream} --port {port} {redirection}'
         process = await asyncio.create_subprocess_exec("sh", "-c", command, sys.executable)

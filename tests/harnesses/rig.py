@@ -5,7 +5,6 @@ import contextlib
 import json
 import os
 import signal
-import socket
 import sys
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from tests.harnesses.catalog import Harness
 from tests.harnesses.install import CACHE
 from tests.harnesses.scripts import CHECK, Script
 from tests.harnesses.tap import Tap
+from tests.support.ports import reserved_port
 
 # Another installation can be put to the test, such as one from a wheel.
 LOOPBREAK = os.environ.get("TESTED_COMMAND") or str(Path(sys.executable).with_name("loopbreak"))
@@ -52,15 +52,13 @@ async def process(command: list[str], log: Path, **options) -> AsyncIterator[asy
 
 
 @contextlib.asynccontextmanager
-async def proxy(upstream: str, folder: Path, policy: dict) -> AsyncIterator[str]:
+async def proxy(upstream: str, port: int, folder: Path, policy: dict) -> AsyncIterator[str]:
     config = folder / "loopbreak.yaml"
     config.write_text(
         json.dumps(
             {"policy": policy, "incident_log": str(folder / "incidents.jsonl"), "state_dir": str(folder / "state")}
         )
     )
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
     command = [LOOPBREAK, "serve", "--upstream", upstream, "--port", str(port), "--config", str(config)]
     async with process(command, folder / "proxy.log", env={}, cwd=folder) as child:
@@ -135,6 +133,7 @@ class Bench:
         async with contextlib.AsyncExitStack() as stack:
             url = await stack.enter_async_context(Model(script).serving())
             if policy is not None:
-                url = await stack.enter_async_context(proxy(url, folder, policy))
+                port = stack.enter_context(reserved_port())
+                url = await stack.enter_async_context(proxy(url, port, folder, policy))
             tap = Tap(url, folder / "requests.jsonl")
             yield Run(self.harness, folder, await stack.enter_async_context(tap.serving()), tap)

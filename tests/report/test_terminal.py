@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import socket
 import subprocess
 import sys
 
@@ -36,9 +35,7 @@ def full_pipe():
     os.close(writing)
 
 
-async def test_the_proxy_starts_guards_and_ends_behind_a_full_pipe(full_pipe, http):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+async def test_the_proxy_starts_guards_and_ends_behind_a_full_pipe(full_pipe, http, port):
     async with Recording(looping).serving() as upstream, asyncio.timeout(90):
         command = ["-m", "proxy", "serve", "--upstream", upstream, "--port", str(port)]
         proxy = await asyncio.create_subprocess_exec(sys.executable, *command, stdout=full_pipe, stderr=full_pipe)

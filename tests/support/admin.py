@@ -2,7 +2,6 @@ import asyncio
 import contextlib
 import os
 import shutil
-import socket
 import sys
 
 import httpx
@@ -10,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from proxy.cli.demo.wire import Reply, chat_stream
+from tests.support.ports import reserved_port
 from tests.support.rig import Recording, Rig, looping
 
 TOKEN = "open-sesame"
@@ -67,9 +67,8 @@ class Served(Rig):
 
 @contextlib.asynccontextmanager
 async def served(script=looping):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        url = f"http://127.0.0.1:{free.getsockname()[1]}"
     async with contextlib.AsyncExitStack() as stack:
+        url = f"http://127.0.0.1:{stack.enter_context(reserved_port())}"
         model = Recording(script)
         rig = Served(stack, model, await stack.enter_async_context(model.serving()), url, None, None)
         stack.push_async_callback(rig.end, kill=True)
