@@ -139,4 +139,5 @@ class RecordBroken:
 
 
 Record = RecordReply | RecordUsage | RecordIncident | RecordRecovery | RecordFault | RecordBroken
-Command = Ask | HangUp | SetTimer | Start | Write | End | Record
+Action = Ask | HangUp | SetTimer | Start | End
+Command = Write | Action | Record

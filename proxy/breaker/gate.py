@@ -5,7 +5,7 @@ read. After that, unread bytes could belong to a dropped call, so they never lea
 """
 
 import sys
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from enum import IntEnum, auto
 
@@ -85,7 +85,7 @@ class Gate:
         self._held: set[int] = set()
         self._dropped: set[int] = set()
         self._delivered: dict[int, int] = {}  # the choice of each call that has begun to leave
-        self._written: Counter[bool] = Counter()  # the characters that have left, by whether they were reasoning
+        self._written: list[int] = [0, 0]  # the characters that have left: of the text, and of the reasoning
         self._lost = 0  # frames that were left out unread
         self._template: EventTemplate | None = None
 
@@ -106,7 +106,7 @@ class Gate:
     @property
     def spoke(self) -> bool:
         """Whether any text, reasoning or call has left."""
-        return bool(self._delivered or self._written.total())
+        return bool(self._delivered or any(self._written))
 
     @property
     def streamed_text(self) -> str:
@@ -140,14 +140,20 @@ class Gate:
             self.finished = False
         return self.choices[index]
 
+    def passes(self, chunk: bytes) -> bool:
+        """Takes the chunk, in place of `feed`, if it is one more word that changes nothing. Nearly all are."""
+        template = self._template
+        if not template or self.state is not _PASSING or self._framing.pending or self._size > self._most_held:
+            return False
+        fragment, reasoning = template.read(chunk), template.text.reasoning
+        if not fragment or not self.choices[template.text.choice].words.defer(fragment, reasoning):
+            return False
+        self.pieces += 1
+        self._size += _PER_PIECE + len(fragment)
+        self._written[reasoning] += len(fragment)
+        return True
+
     def feed(self, chunk: bytes) -> bytes:
-        untouched = self.state is _PASSING and not (self._queue or self._framing.pending)
-        if untouched and self._template and self._size < self._most_held and (text := self._template.read(chunk)):
-            self._written[text.reasoning] += len(text.fragment)
-            self._judge(text)
-            if self.state is not _PASSING:
-                self._cut_if_wanted()
-            return chunk
         if not self.reading:
             return chunk if self.state is GateState.UNREAD else b""
         out = [self._take(raw) for raw in self._framing.split(chunk)]
@@ -212,9 +218,9 @@ class Gate:
             if type(piece) is Failed:
                 return self._server_failed(frame)
             self._judge(piece)
+        self._template = None
         if self.state is _PASSING and not self._queue and not self._waits(frame):
-            if self.codec.steady:
-                self._template = EventTemplate.of(frame) or self._template
+            self._template = EventTemplate.of(frame) if self.codec.steady else None
             return self._write(frame)
         self._queue.append(frame)
         self._size += len(raw)

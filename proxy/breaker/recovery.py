@@ -82,7 +82,7 @@ def spoils(request: Request, gate: Gate) -> bool:
 def attempts(request: Request, verdict: Verdict, refused: Turn) -> Attempts:
     settings = request.breaker.policy.recover
     points = list(dict.fromkeys([*request.recoveries, request.recovery_point]))
-    body = request.healed(points)
+    body = request.healed(points) or request.parsed.whole()
     # Past a cap every call is refused, so there is nothing to try.
     worth_trying = verdict.rule not in caps.RULES and points.index(request.recovery_point) < settings.per_conversation
     tries = settings.tries if worth_trying else 0
@@ -122,7 +122,7 @@ def attempts(request: Request, verdict: Verdict, refused: Turn) -> Attempts:
 def _fallback(request: Request) -> Fallback | None:
     fallback = request.breaker.policy.recover.fallback
     # Another server lacks a history that ours has stored.
-    stored = request.body.get("previous_response_id") or request.body.get("conversation")
+    stored = request.fields.get("previous_response_id") or request.fields.get("conversation")
     return None if fallback and fallback.upstream and stored else fallback
 
 

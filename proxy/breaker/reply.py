@@ -38,7 +38,7 @@ class Reply:
     def __init__(self, request: Request) -> None:
         self.state = ReplyState.ASKING
         self.request = request
-        self._output = Output(request.dialect.codec(request.body), loud=request.loud)
+        self._output = Output(request.dialect.codec(request.fields), loud=request.loud)
         self._ending = Ending(request, self._output)
         self._passthrough = Passthrough(request.dialect)
         self._gate = self._new_gate()
@@ -98,7 +98,7 @@ class Reply:
         if streamed == output.codec.streamed:
             output.adopt(output.codec, head.headers)
         else:  # some servers stream when not asked to, or the reverse
-            output.adopt((request.dialect.stream if streamed else request.dialect.whole)(request.body), head.headers)
+            output.adopt((request.dialect.stream if streamed else request.dialect.whole)(request.fields), head.headers)
             self._gate = self._new_gate()
         if not request.acts:
             self._relay(head)
@@ -123,7 +123,8 @@ class Reply:
 
     def _observe(self, event: events.DataReceived | events.UpstreamEnded) -> ReplyState:
         gate = self._gate
-        gate.feed(event.data)
+        if not gate.passes(event.data):
+            gate.feed(event.data)
         if isinstance(event, events.UpstreamEnded):
             gate.end()
         if gate.finished or gate.state is GateState.CUT:
@@ -135,6 +136,9 @@ class Reply:
 
     def _judge(self, event: events.DataReceived) -> ReplyState:
         gate, output = self._gate, self._output
+        if gate.passes(event.data):
+            output.commands.append(events.Write(event.data))
+            return self.state
         output.add(gate.feed(event.data))
         if gate.state is GateState.PASSING:
             if gate.finished:

@@ -11,15 +11,22 @@ from proxy.config import harnesses
 from proxy.config.settings import Limits
 from proxy.conversation import Turn
 from proxy.dialects import tools
-from proxy.dialects.protocol import Dialect, Json
+from proxy.dialects.parsing import ParsedRequest
+from proxy.dialects.protocol import Json
+
+
+def is_typed(parsed: ParsedRequest) -> bool:
+    """A program that asks for JSON or for a call could not read a refusal, and might take it for success."""
+    opening = parsed.conversation.events[:1]
+    by_task = any(mark in event.text for event in opening for mark in harnesses.TYPED_TASKS)
+    return by_task or parsed.dialect.wants_json(parsed.fields) or tools.requires_call(parsed.fields)
 
 
 @dataclass
 class Request:
     """Making one heals the history, which takes a while for a large one."""
 
-    dialect: Dialect
-    body: Json
+    parsed: ParsedRequest
     breaker: Breaker
     limits: Limits
     recoveries: Sequence[str] = ()  # the points at which this conversation was recovered before
@@ -28,27 +35,23 @@ class Request:
     loud: bool = False  # see `Codec.heartbeat`
 
     def __post_init__(self) -> None:
-        policy = self.breaker.policy
+        self.dialect, self.fields, policy = self.parsed.dialect, self.parsed.fields, self.breaker.policy
         # Otherwise the reply is only read, and passes as it comes.
         self.acts = policy.mode != "observe" and not self.aside
-        self.wants_json = self.dialect.wants_json(self.body)
-        # A program that asks for JSON or for a call could not read a refusal, and might take it for success.
-        self.typed = self.wants_json or tools.requires_call(self.body) or self._task_wants_json()
+        self.wants_json = self.dialect.wants_json(self.fields)
+        self.typed = is_typed(self.parsed)
         self.stops_with_error = self.typed or policy.on_stop == "error" or self.breaker.runs_text
         asked = self.healed(self.recoveries)
-        self.first_ask = None if asked is self.body else orjson.dumps(asked)
+        self.first_ask = None if asked is None else orjson.dumps(asked)
 
-    def _task_wants_json(self) -> bool:
-        opening = self.breaker.state.events[:1]
-        return any(mark in event.text for event in opening for mark in harnesses.TYPED_TASKS)
-
-    def healed(self, recoveries: Sequence[str]) -> Json:
-        body = self.body
+    def healed(self, recoveries: Sequence[str]) -> Json | None:
+        """None if the body needs no change."""
+        body = None
         if self.acts and (edits := healing.edits(self.breaker.state, recoveries)):
-            body = self.dialect.edit(body, edits)
+            body = self.dialect.edit(self.parsed.whole(), edits)
         # A strict server refuses to go on from a call that has no result. A client's own history lacks that call.
-        if self.withheld and self.dialect.answer_stored and body.get("previous_response_id"):
-            body = self.dialect.answer_stored(body, self.withheld, wording.NOT_RUN)
+        if self.withheld and self.dialect.answer_stored and self.fields.get("previous_response_id"):
+            body = self.dialect.answer_stored(body or self.parsed.whole(), self.withheld, wording.NOT_RUN)
         return body
 
     @property
@@ -64,8 +67,8 @@ class Request:
 
         Frameworks offer them last, or name them so, and a conversation that goes on has not used them.
         """
-        if not tools.requires_call(self.body):
+        if not tools.requires_call(self.fields):
             return frozenset()
-        names, events = tools.offered(self.body), self.breaker.state.events
+        names, events = tools.offered(self.fields), self.breaker.state.events
         used = {step.call.name for event in events if isinstance(event, Turn) for step in event.steps}
         return frozenset({*names[-1:], *(name for name in names if name.startswith("final"))} - used)

@@ -19,7 +19,7 @@ class Silence:
         watched = gate.single and request.breaker.watcher("text")
         self._limit = (request.breaker.policy.max_silence_seconds or 0) if watched else 0
         self._period = min(self._limit / 4, 1)
-        self._one_call = tools.allows_one_call(request.body)
+        self._one_call = tools.allows_one_call(request.fields)
         self._gate, self._pieces, self._seconds = gate, gate.pieces, 0.0
 
     @property

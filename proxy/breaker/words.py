@@ -40,6 +40,14 @@ class Words:
     def _wary(self) -> bool:
         return self._veto is not None or self._breaker.wary
 
+    def defer(self, fragment: str, reasoning: bool) -> bool:
+        """Takes the fragment if nothing can come of it yet."""
+        watcher = self._watchers[reasoning]
+        if (not reasoning and (self._scanner or "<" in fragment)) or (watcher and not watcher.defer(fragment)):
+            return False
+        self._fragments[reasoning].append(fragment)
+        return True
+
     def feed(self, text: Text) -> Verdict | None:
         fragment = text.fragment
         if text.item and text.reasoning:

@@ -65,9 +65,9 @@ def news(facts: Sequence[StepFacts], steps: Sequence[Step]) -> News:
         skip, little = skip | change.ids, change.slight
     if known:
         return News.NONE
-    seen = b"".join([one.result.wording for _, one in reversed(past)])
+    seen = b"".join([*(one.result.wording for _, one in reversed(past)), call.wording])
     needed = min(_ENOUGH, max(1, len(result.wording) / _BYTES_A_PAIR))
-    count = count_new(result.wording, seen + call.wording, needed, skip)
+    count = count_new(result.wording, seen, needed, skip)
     if count >= needed or _resized(this, [one for _, one in twins if one.call.key == call.key], count > 0):
         return News.REAL
     return News.LITTLE if count >= 1 or (count and twins) or little else News.NONE

@@ -4,6 +4,9 @@ import re
 from collections.abc import Container
 from itertools import pairwise
 
+# Ten times as fast as `in`, on the hundreds of kilobytes that are known.
+from stringzilla import contains  # type: ignore[import-not-found]
+
 # Scripts without spaces. A run of their characters is one long word.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff"
 WORD = re.compile(rf"[{UNSPACED}]+|[^\W_{UNSPACED}]+")
@@ -29,7 +32,7 @@ def count_new(mine: bytes, known: bytes, enough: float, skip: Container[str] = (
     count, seen = 0.0, set()
     # A lookup that fails has read all that is known, so the longest go first: they are the likeliest to be new.
     for line in sorted(dict.fromkeys(mine.split(b"|")), key=len, reverse=True):
-        if b"|%b|" % line in known:
+        if contains(known, b"|%b|" % line):
             continue
         words = line.split()
         # Known words in another order are worth a little.
@@ -38,7 +41,7 @@ def count_new(mine: bytes, known: bytes, enough: float, skip: Container[str] = (
             if pair in seen or pair[0].decode() in skip or pair[1].decode() in skip:
                 continue
             seen.add(pair)
-            if (text := b" %b %b " % pair) not in known and text != b" | | ":
+            if not contains(known, text := b" %b %b " % pair) and text != b" | | ":
                 count += _NUMERIC if _DIGIT.search(text) else 1 if text.isascii() else 1 + len(text) // 30
                 if count >= enough:
                     return count

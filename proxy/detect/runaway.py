@@ -63,11 +63,20 @@ class Watcher:
         self._verdict: Verdict | None = None
         self._offset = 0  # of what is pending
         self._next = 0  # where the next block to be read begins
+        self._room = TALK - 1.0  # fewer bytes than this cannot run the debt up to 1
+
+    def defer(self, fragment: str) -> bool:
+        """Takes the fragment if no verdict can come of it. So blocks are read in batches, and a short reply never."""
+        pending = self._pending + fragment
+        if len(pending) * (1 if pending.isascii() else 4) >= self._room and len(pending) >= BLOCK:
+            return False
+        self._pending = pending
+        return True
 
     def feed(self, fragment: str) -> Verdict | None:
-        pending = self._pending = self._pending + fragment
-        if len(pending) < BLOCK:
+        if self.defer(fragment):
             return self._verdict
+        pending = self._pending + fragment
         scan = self._scan = self._scan or _Scan(self._kind)
         whole = len(pending) - len(pending) % BLOCK
         self._pending = pending[whole:]
@@ -85,6 +94,7 @@ class Watcher:
             elif self._next > SAMPLED and scan.end % SAMPLE == 0 and not scan.suspect:
                 self._next += self._next // (SKIPPED * BLOCK) * BLOCK
         self._offset += whole
+        self._room = (1 - scan.debt) * TALK - 1
         return self._verdict
 
     def _excused(self, scan: "_Scan") -> bool:

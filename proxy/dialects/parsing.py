@@ -1,65 +1,149 @@
-"""Parses a request in segments of whole messages, and remembers each, as a request repeats nearly all of the last.
+"""Reads a request in segments of whole messages, and remembers each, as a request repeats nearly all of the last.
 
-It also keeps a huge body from holding the interpreter, and so all other streams, for the whole of its parsing.
+So a huge body never holds the interpreter for the whole of its parsing, and its JSON is never in memory all at once.
 A cut is only a guess, but a segment that begins between two messages parses only if it ends between two.
 """
 
 import re
 import secrets
 import threading
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from sys import getsizeof
 
 from cachetools import LRUCache
-from xxhash import xxh3_128_digest
+from xxhash import xxh3_128
 
-from proxy.conversation import jsontext
+from proxy.conversation import NOWHERE, Conversation, Event, Prompt, Turn, jsontext
+from proxy.dialects.protocol import Dialect, Json
 
-_SEGMENT = 24_000  # bytes, at least
-_CAPACITY = 24_000_000  # about what the remembered segments take in memory
-_PER_MESSAGE = 800
-# The history's opening, and how its first message begins, as most of the others then do.
-_HISTORY = re.compile(rb'"(messages|input)"\s*:\s*\[\s*(\{\s*"\w+")')
-_REST = secrets.token_hex(8)  # stands for the history's key, which the fields after it may have again
+_SEGMENT = 16_000  # bytes, at least
+_CAPACITY = 32_000_000  # about what the remembered segments take in memory
+_PER_TEXT = 200  # for the objects around it
+# How the history's first message begins, as most of the others then do.
+_OPENING = rb'"%b"\s*:\s*\[\s*(\{\s*"\w+")'
+# Put in place of the segments, it shows whether they were the history's, or those of another field with its name.
+_MARK = secrets.token_hex(8)
 
-_segments: LRUCache[bytes, tuple[Any, int]] = LRUCache(_CAPACITY, getsizeof=lambda entry: entry[1])
+
+@dataclass(frozen=True, slots=True)
+class _Segment:
+    """What a history comes to, up to the end of one segment."""
+
+    events: list[Event]  # those that no later message can change, and that no earlier segment has
+    system: str
+    unsettled: int  # the index of the message that begins the other events
+    end: int  # the index of the next message
+    size: int = _PER_TEXT
+
+
+_UNREADABLE = _Segment([], "", 0, 0)
+_segments: LRUCache[bytes, _Segment] = LRUCache(_CAPACITY, getsizeof=lambda segment: segment.size)
 _lock = threading.Lock()  # large requests are read in threads
 
 
-def parse(raw: bytes) -> Any:
-    """What `jsontext.loads` would give. Its parts are shared with other requests, so they must not be changed."""
-    found = _HISTORY.search(raw) if len(raw) > 2 * _SEGMENT else None
-    # One conversation that fills the cache would only push out all the others.
-    view, keep = memoryview(raw), len(raw) < _CAPACITY // 2
-    if not found or not (head := _part(b"", view[: found.start(2)], b"]}", keep=keep)):
-        return jsontext.loads(raw)
-    key, start, size, messages = found[1].decode(), found.start(2), _SEGMENT, []
-    while (following := raw.find(found[2], start + size)) >= 0:
-        comma = raw.rfind(b",", start, following)
-        if comma > 0 and raw[comma + 1 : following].strip() == b"":
-            segment = _part(b"[", view[start:comma], b"]", keep=keep)
-        else:
-            segment = None
-        if segment:
-            messages += segment
-            start, size = following, _SEGMENT
-        else:
-            size = (following - start) * 9 // 8
-    rest = jsontext.loads(b"".join((b'{"%b":[' % _REST.encode(), view[start:])))
-    return head | {key: messages + rest.pop(_REST)} | rest
+class ParsedRequest:
+    """Its events are shared with other requests, so they must not be changed. May raise on what it cannot read."""
+
+    def __init__(self, raw: bytes, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self._spans: list[tuple[memoryview, int]] = []  # each segment's bytes, and the index of its first message
+        self._latest: tuple[memoryview | None, list[Json]] = (None, [])  # the segment that was parsed last
+        self._rest: Json  # the request without the segments
+        if not (conversation := self._read_in_segments(raw)):
+            self._spans, self._rest = [], jsontext.loads(raw)
+            conversation = dialect.read(self._rest)
+        self.conversation = conversation
+        self.fields: Json = {key: value for key, value in self._rest.items() if key != dialect.history}
+
+    def whole(self) -> Json:
+        """With the history, which is parsed again."""
+        key = self.dialect.history
+        return self._rest | {key: self._messages_from(0) + self._rest[key]} if self._spans else self._rest
+
+    def _read_in_segments(self, raw: bytes) -> Conversation | None:
+        key = self.dialect.history
+        if len(raw) < 3 * _SEGMENT or not (found := re.search(_OPENING % key.encode(), raw)):
+            return None
+        if not (segments := list(self._split(raw, found.start(1), found[1]))):
+            return None
+        view, (last, end) = memoryview(raw), segments[-1]
+        self._rest = jsontext.loads(b"".join((view[: found.start(1)], f'"{_MARK}",'.encode(), view[end:])))
+        if not isinstance(messages := self._rest.get(key), list) or messages[:1] != [_MARK]:
+            return None
+        del messages[0]
+        tail = self.dialect.read(self._rest | {key: self._messages_from(last.unsettled) + messages}, last.unsettled)
+        events = [event for segment, _ in segments for event in segment.events]
+        system = tail.system + "".join(segment.system for segment, _ in segments)
+        return None if tail.loose_results else Conversation(events + tail.events, system)
+
+    def _split(self, raw: bytes, start: int, opening: bytes) -> Iterator[tuple[_Segment, int]]:
+        """Each segment, and where the next begins."""
+        view, history = memoryview(raw), xxh3_128(self.dialect.name.encode())
+        last, size = _Segment([], "", 0, 0), _SEGMENT
+        room = _CAPACITY // 2  # one conversation must not push out all the others
+        while (following := raw.find(opening, start + size)) >= 0:
+            comma, segment, longer = raw.rfind(b",", start, following), _UNREADABLE, history.copy()
+            span = view[start:comma]
+            if comma > 0 and not raw[comma + 1 : following].strip():
+                longer.update(view[start:following])
+                with _lock:
+                    known = _segments.get(key := longer.digest())
+                segment = known or self._read_segment(span, last)
+                if (room := room - segment.size) > 0 and not known:
+                    with _lock:
+                        _segments[key] = segment
+            if segment is _UNREADABLE:
+                size = (following - start) * 9 // 8
+                continue
+            self._spans.append((span, last.end))
+            # What is unsettled is read again with the next segment, so segments grow for as long as nothing settles.
+            size = _SEGMENT if segment.events else 2 * size
+            history, last, start = longer, segment, following
+            yield segment, start
+
+    def _read_segment(self, span: memoryview, last: _Segment) -> _Segment:
+        try:
+            messages = self._messages_from(last.unsettled) + self._parse(span)
+            read = self.dialect.read({self.dialect.history: messages}, last.unsettled)
+        except Exception:  # the cut was a bad guess, or this is not the history
+            return _UNREADABLE
+        end = last.unsettled + len(messages)
+        if read.loose_results:  # only a reading of the whole finds the calls that these answer
+            return _UNREADABLE
+        if not (settled := _count_settled(read.events)):
+            return _Segment([], "", last.unsettled, end)
+        events = read.events[:settled]
+        size = sum(_PER_TEXT + getsizeof(text) for text in (read.system, *_texts(events)) if text)
+        return _Segment(events, read.system, read.events[settled].at, end, size + _PER_TEXT * len(events))
+
+    def _messages_from(self, index: int) -> list[Json]:
+        """To the end of the segments."""
+        begin = len(self._spans) - 1
+        while begin > 0 and self._spans[begin][1] > index:
+            begin -= 1
+        return [one for span, first in self._spans[begin:] for one in self._parse(span)[max(index - first, 0) :]]
+
+    def _parse(self, span: memoryview) -> list[Json]:
+        known, messages = self._latest
+        if span is not known:
+            messages = jsontext.loads(b"".join((b"[", span, b"]")))
+            self._latest = (span, messages)
+        return messages
 
 
-def _part(opening: bytes, inside: memoryview, closing: bytes, *, keep: bool) -> Any:
-    """None if it is not JSON."""
-    key = opening + xxh3_128_digest(inside)
-    with _lock:
-        if known := _segments.get(key):
-            return known[0]
-    try:
-        value = jsontext.loads(b"".join((opening, inside, closing)))
-    except ValueError:
-        value = None
-    size = _PER_MESSAGE + (len(inside) + _PER_MESSAGE * len(value) if value else 0)
-    if keep and size < _CAPACITY:
-        with _lock:
-            _segments[key] = (value, size)
-    return value
+def _count_settled(events: list[Event]) -> int:
+    """The last event may go on in the next message, and the last turn may get more results."""
+    turns = ((at, event) for at, event in reversed(list(enumerate(events))) if isinstance(event, Turn))
+    at, turn = next(turns, (0, None))
+    return at if turn and any(step.result_at == NOWHERE for step in turn.steps) else max(len(events) - 1, 0)
+
+
+def _texts(events: list[Event]) -> Iterator[str | None]:
+    for event in events:
+        if isinstance(event, Prompt):
+            yield from event.parts
+        else:
+            yield from (event.text, event.reasoning)
+            for step in event.steps:
+                yield from (step.call.id, step.call.arguments, step.result)

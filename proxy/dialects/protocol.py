@@ -142,11 +142,17 @@ class Edits:
         return bool(self.drop or self.notes or self.rewrite or self.join)
 
 
+class Reader(Protocol):
+    def __call__(self, body: Json, first: int = 0) -> Conversation:
+        """`first` is the index that the body's first message has in the whole history. May raise."""
+
+
 @dataclass(frozen=True)
 class Dialect:
     name: str
     suffix: str  # of the route's path
-    read: Callable[[Json], Conversation]  # may raise on what it cannot read
+    history: str  # the field that holds the messages
+    read: Reader
     edit: Callable[[Json, Edits], Json]
     follow_up: Callable[[Json, Turn, str], Json]  # the request again, with a refused turn and a note as its answer
     without_calls: Callable[[Json], Json]  # the request again, for words only. Its tools stay, as the cache holds them.

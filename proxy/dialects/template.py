@@ -1,11 +1,10 @@
-"""Nearly every event of a stream is the one before with another word in it. Such an event needs no parsing."""
+"""Nearly every event of a stream is the one before with another word in it. Only that word needs parsing."""
 
-import re
 from dataclasses import dataclass
 
-from proxy.dialects.protocol import Frame, Text
+import orjson
 
-_PLAIN = re.compile(rb'[^"<\\\x00-\x1f]+')  # `<` may open a call, which has to be held
+from proxy.dialects.protocol import Frame, Text
 
 
 @dataclass(slots=True)
@@ -18,16 +17,19 @@ class EventTemplate:
 
     @classmethod
     def of(cls, frame: Frame) -> "EventTemplate | None":
-        if len(frame.pieces) != 1 or type(text := frame.pieces[0]) is not Text or b"\\" in frame.raw:
+        if len(frame.pieces) != 1 or type(text := frame.pieces[0]) is not Text or len(frame.raw) > 4096:
             return None
-        if not text.fragment:
+        if not text.fragment.strip() or b"\\" in frame.raw:
             return None
         around = frame.raw.split(b'"%b"' % text.fragment.encode())
         return cls(around[0] + b'"', b'"' + around[1], text) if len(around) == 2 else None
 
-    def read(self, chunk: bytes) -> Text | None:
+    def read(self, chunk: bytes) -> str:
         """The text, if `chunk` is just this event with another string in it."""
         if not (chunk.startswith(self.before) and chunk.endswith(self.after)):
-            return None
-        plain = _PLAIN.fullmatch(chunk, len(self.before), len(chunk) - len(self.after))
-        return plain and Text(plain[0].decode(errors="replace"), self.text.reasoning, self.text.choice)
+            return ""
+        try:
+            text: str = orjson.loads(chunk[len(self.before) - 1 : len(chunk) - len(self.after) + 1])
+        except orjson.JSONDecodeError:
+            return ""
+        return text

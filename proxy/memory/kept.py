@@ -44,8 +44,11 @@ class Kept:
         if not self._loaded.is_set():
             await self._loaded.wait()
 
+    def read(self, key: str) -> bytes | None:
+        return self.entries.get(key)
+
     def write(self, key: str, value: bytes | None) -> None:
-        if value == self.entries.get(key):
+        if value == self.read(key):
             return
         now = time.time()
         self._set(key, value, now)

@@ -126,7 +126,7 @@ class SharedStore(Store):
             self._queued -= _size(replaced)
         self._writes[slot] = write
         self._queued += _size(write)
-        while self._queued > min(_MOST_QUEUED, self._entries.maxsize):
+        while self._queued > min(_MOST_QUEUED, self._entries.most_bytes):
             self._queued -= _size(self._writes.pop(next(iter(self._writes))))
             self._server_forgot()
         self._work.set()

@@ -1,10 +1,9 @@
 """Bytes by key, in this process, bounded in size and age."""
 
 import contextlib
+import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-
-from cachetools import Cache, TTLCache
 
 from proxy.memory.kept import Kept, Subscriber
 
@@ -12,17 +11,36 @@ KEPT = "kept:"  # a key that begins so is never evicted for room, and outlives a
 CLAIM = "claim:"
 LONGEST_LIST = 1 << 15  # bytes
 # What an entry costs beyond its bytes: its key, its time and its place in the tables. Most entries are little else.
-_OVERHEAD = 520
+_OVERHEAD = 360
 
 
-class _Entries(TTLCache[str, bytes]):
+class _Entries:
+    """The least recently used go first, for room or for age. A request's 20 uses of a `TTLCache` took 0.4 ms."""
+
     def __init__(self, most_bytes: int, most_seconds: float, forgot: Callable[[], None]) -> None:
-        super().__init__(most_bytes, most_seconds, getsizeof=lambda value: len(value) + _OVERHEAD)
-        self.forgot = forgot
+        self.most_bytes, self._most_seconds, self._forgot = most_bytes, most_seconds, forgot
+        self._values: OrderedDict[str, tuple[bytes, float]] = OrderedDict()  # each with the time when it expires
+        self._size = 0
 
-    def popitem(self) -> tuple[str, bytes]:
-        self.forgot()
-        return super().popitem()
+    def read(self, key: str) -> bytes | None:
+        """This counts as no use."""
+        entry = self._values.get(key)
+        return entry[0] if entry and time.monotonic() < entry[1] else None
+
+    def write(self, key: str, value: bytes | None) -> None:
+        values, now = self._values, time.monotonic()
+        if old := values.pop(key, None):
+            self._size -= len(old[0]) + _OVERHEAD
+        if value is not None and len(value) + _OVERHEAD > self.most_bytes:
+            self._forgot()
+        elif value is not None:
+            values[key] = (value, now + self._most_seconds)
+            self._size += len(value) + _OVERHEAD
+        while values and (self._size > self.most_bytes or next(iter(values.values()))[1] <= now):
+            oldest, expires = values.popitem(last=False)[1]
+            self._size -= len(oldest) + _OVERHEAD
+            if expires > now:
+                self._forgot()
 
 
 class Store:
@@ -44,7 +62,7 @@ class Store:
         values = [self._read(key) for key in keys]
         for key, value in zip(keys, values, strict=True):
             if value is not None and not key.startswith(KEPT):
-                self._entries[key] = value  # its age counts from its last use
+                self._entries.write(key, value)  # its age counts from its last use
         return values
 
     async def peek(self, *keys: str) -> list[bytes | None]:
@@ -108,16 +126,7 @@ class Store:
         await self.kept.close()
 
     def _read(self, key: str) -> bytes | None:
-        if key.startswith(KEPT):
-            return self.kept.entries.get(key)
-        return Cache.__getitem__(self._entries, key) if key in self._entries else None  # which counts as no use
+        return self.kept.read(key) if key.startswith(KEPT) else self._entries.read(key)
 
     def _write(self, key: str, value: bytes | None) -> None:
-        if key.startswith(KEPT):
-            self.kept.write(key, value)
-        elif value is not None and len(value) + _OVERHEAD <= self._entries.maxsize:
-            self._entries[key] = value
-        else:
-            self._entries.pop(key, None)
-            if value is not None:
-                self._entries.forgot()
+        (self.kept if key.startswith(KEPT) else self._entries).write(key, value)

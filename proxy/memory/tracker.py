@@ -42,8 +42,14 @@ class Tracker:
         if found and found.overview:
             self.overview = replace(found.overview, link=link, recovered=False, failure="")
         self._spent = (link.carried.tally.tokens, self.overview.all_tokens)  # before this request
-        self._announced = False
+        self._announced, self._page = False, b""
         self._unshown: Sequence[Event] = self.breaker.state.events
+
+    def work_ahead(self) -> None:
+        """For a large request, in its thread: what is otherwise done on the event loop, once the model is busy."""
+        self._page = transcript.page_of(self._new)
+        if self.breaker.active and not self.breaker.barred:
+            self.overview.doubt = self.breaker.assessment.doubt
 
     @contextlib.contextmanager
     def in_flight(self, stop: Stop) -> Iterator[None]:
@@ -81,7 +87,7 @@ class Tracker:
         request, link, overview, breaker = self.request, self.link, self.overview, self.breaker
         if found := self._found:
             self._move_on(found)
-        link.pages = transcript.add(self._store, link.pages, self._new)
+        link.pages = transcript.add(self._store, link.pages, self._page or transcript.page_of(self._new))
         link.keys = [request.retry_key(link.shape.whole)]  # should an order pin it as it is now
         spoken = (event for event in reversed(self._new) if isinstance(event, Prompt))
         if last := next((prompt for prompt in spoken if not prompts.is_hidden(prompt, request.policy)), None):

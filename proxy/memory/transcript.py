@@ -25,13 +25,17 @@ def shortened(turn: Turn) -> Turn:
     return Turn(clip(turn.text), steps, turn.reasoning[-200:])
 
 
-def add(store: Store, pages: list[str], events: Sequence[Event]) -> list[str]:
-    """Returns the pages of the longer transcript. A fork shares those that it began with."""
-    if not events:
-        return pages
+def page_of(events: Sequence[Event]) -> bytes:
     short = [shortened(e) if isinstance(e, Turn) else [*map(clip, e.parts)] for e in events[-_MOST_EVENTS:]]
+    return records.dumps(short) if short else b""
+
+
+def add(store: Store, pages: list[str], content: bytes) -> list[str]:
+    """Returns the pages of the longer transcript. A fork shares those that it began with."""
+    if not content:
+        return pages
     page = secrets.token_hex(6)
-    store.put(_key(page), records.dumps(short))
+    store.put(_key(page), content)
     pages = [*pages, page]
     for oldest in pages[:-_MOST_PAGES]:
         store.delete(_key(oldest))

@@ -11,7 +11,7 @@ from proxy.config.settings import MB, Settings
 from proxy.conversation import Turn
 from proxy.conversation.masking import excerpt
 from proxy.conversation.text import one_line
-from proxy.dialects.protocol import Json
+from proxy.dialects.parsing import ParsedRequest
 from proxy.memory.database import Losses
 from proxy.memory.store import Store
 from proxy.report import capture, incidents
@@ -60,8 +60,10 @@ class Reporter:
         # An error's own message could quote the request.
         self.once(f"passed unjudged ({cause}){_origin(error)}", logging.WARNING)
 
-    async def incident(self, settings: Settings, incident: Incident, body: Json | None, refused: Turn | None) -> None:
-        """`body` is the request, which a stop by hand has none of."""
+    async def incident(
+        self, settings: Settings, incident: Incident, request: ParsedRequest | None, refused: Turn | None
+    ) -> None:
+        """A stop by hand has no `request`."""
         call = "".join(f" {one['name']} {one['arguments']}" for one in incident["refused"][:1])
         who = f"{incident['model']}, conversation {incident['conversation']}"
         done = "refused, as an error," if incident["action"] == "error" else incident["action"]
@@ -78,9 +80,9 @@ class Reporter:
         writes: dict[str, Callable[[], None]] = {}
         if path := settings.incident_log:
             writes[f"incident_log {path}"] = lambda: incidents.append(path, incident)
-        if body is not None and (folder := settings.capture_dir):
+        if request and (folder := settings.capture_dir):
             most = int(settings.limits.capture_mb * MB)
-            writes[f"capture_dir {folder}"] = lambda: capture.save(folder, most, incident, body, refused)
+            writes[f"capture_dir {folder}"] = lambda: capture.save(folder, most, incident, request.whole(), refused)
         if writes:
             await self._write(writes)
 

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from proxy.breaker import events
 from proxy.breaker.events import Command, Event
+from proxy.server.client import LARGE
 from proxy.server.route import Route
 from proxy.server.upstream import Answer
 
@@ -17,12 +18,21 @@ class Exchange:
         self._answer: Answer | None = None
         self._timers: dict[type, asyncio.TimerHandle] = {}
 
-    async def run(self, handle: Callable[[Event], list[Command]]) -> None:
+    async def run(self, handle: Callable[[Event], list[Command]], weight: int = 0) -> None:
+        """`weight` is how many bytes any event may have `handle` work through, beside those that it holds."""
+        client, held = self._client, 0
         try:
-            while not self._client.ended:
+            while not client.ended:
                 event = self._pending.popleft() if self._pending else self._answer and await self._answer.next_event()
-                for command in handle(event) if event else ():
-                    await self._perform(command)
+                if not event:
+                    continue
+                held += len(getattr(event, "data", b""))
+                for command in await asyncio.to_thread(handle, event) if weight + held > LARGE else handle(event):
+                    if isinstance(command, events.Write):
+                        held = 0
+                        await client.write(command.data)
+                    else:
+                        await self._perform(command)
         finally:
             self._hang_up()
             for timer in self._timers.values():
@@ -33,10 +43,8 @@ class Exchange:
         if self._answer:
             self._answer.wake()
 
-    async def _perform(self, command: Command) -> None:
+    async def _perform(self, command: events.Action | events.Record) -> None:
         match command:
-            case events.Write():
-                await self._client.write(command.data)
             case events.Start():
                 await self._client.start(command.status, command.headers)
             case events.End():

@@ -6,12 +6,11 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from proxy.breaker.reply import Reply
-from proxy.breaker.request import Request
+from proxy.breaker.request import Request, is_typed
 from proxy.config import harnesses
-from proxy.conversation import Conversation
 from proxy.conversation.text import digest, one_line
 from proxy.detect import prompts
-from proxy.dialects import parsing, tools
+from proxy.dialects.parsing import ParsedRequest
 from proxy.dialects.protocol import Json
 from proxy.memory.recall import recall
 from proxy.memory.request import Caller, KeyedRequest
@@ -26,9 +25,9 @@ T = TypeVar("T")
 async def inspect(route: Route, raw: bytes) -> tuple[Reply, Recorder] | None:
     cause = "history"
     try:
-        body, conversation = await _run(lambda: _read(route, raw), raw)
+        parsed = await _run(lambda: ParsedRequest(raw, route.dialect), raw)
         cause = "rule"
-        return await _prepare(route, raw, body, conversation)
+        return await _prepare(route, raw, parsed)
     except Exception as error:
         route.services.reporter.failed_open(cause, error)
         if isinstance(error, RecursionError):
@@ -43,13 +42,9 @@ async def _run(work: Callable[[], T], raw: bytes) -> T:
     return await asyncio.to_thread(work) if len(raw) > LARGE else work()
 
 
-def _read(route: Route, raw: bytes) -> tuple[Json, Conversation]:
-    body = parsing.parse(raw)
-    return body, route.dialect.read(body)
-
-
-async def _prepare(route: Route, raw: bytes, body: Json, conversation: Conversation) -> tuple[Reply, Recorder] | None:
-    caller = _caller(route, body)
+async def _prepare(route: Route, raw: bytes, parsed: ParsedRequest) -> tuple[Reply, Recorder] | None:
+    fields, conversation = parsed.fields, parsed.conversation
+    caller = _caller(route, fields)
     policy, glob = route.settings.policy_for(caller.model, route.profile)
     source = f'models "{glob}"' if glob else "policy"
     source += f", profile {route.profile}" if route.profile else ""
@@ -64,9 +59,9 @@ async def _prepare(route: Route, raw: bytes, body: Json, conversation: Conversat
             caller,
             conversation,
             policy,
-            has_tools=bool(body.get("tools") or body.get("functions")),
-            typed=route.dialect.wants_json(body) or tools.requires_call(body),
-            previous_response=str(body.get("previous_response_id") or ""),
+            has_tools=bool(fields.get("tools") or fields.get("functions")),
+            typed=is_typed(parsed),
+            previous_response=str(fields.get("previous_response_id") or ""),
         ),
         raw,
     )
@@ -78,15 +73,15 @@ async def _prepare(route: Route, raw: bytes, body: Json, conversation: Conversat
         tracker.breaker.active &= not aside
         loud = route.client.header("user-agent").startswith(harnesses.NEEDS_LOUD_HEARTBEAT)
         carried = tracker.link.carried
-        request = Request(
-            route.dialect, body, tracker.breaker, limits, tuple(carried.recoveries), carried.withheld, aside, loud
-        )
-        return Reply(request), Recorder(route, tracker, body)
+        request = Request(parsed, tracker.breaker, limits, tuple(carried.recoveries), carried.withheld, aside, loud)
+        if len(raw) > LARGE:
+            tracker.work_ahead()
+        return Reply(request), Recorder(route, tracker, parsed)
 
     return await _run(prepare, raw)
 
 
-def _caller(route: Route, body: Json) -> Caller:
+def _caller(route: Route, fields: Json) -> Caller:
     client = route.client
     session, parent = _first(client, harnesses.SESSION_HEADERS), _first(client, harnesses.PARENT_SESSION_HEADERS)
     return Caller(
@@ -94,7 +89,7 @@ def _caller(route: Route, body: Json) -> Caller:
             client.header("authorization"), client.header("x-api-key"), client.header("api-key"), route.profile
         ),
         api=route.dialect.name,
-        model=one_line(str(body.get("model") or ""), 200),
+        model=one_line(str(fields.get("model") or ""), 200),
         harness=one_line(client.header("user-agent").partition(" (")[0], 60) or "unnamed client",
         profile=route.profile,
         session=session,

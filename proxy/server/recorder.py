@@ -11,7 +11,7 @@ from proxy.breaker.state import OPERATOR
 from proxy.config.policy import Judge
 from proxy.conversation import Step, Turn
 from proxy.detect.verdict import Verdict
-from proxy.dialects.protocol import Json
+from proxy.dialects.parsing import ParsedRequest
 from proxy.memory.service import Stop
 from proxy.memory.tracker import LEASE_SECONDS, Tracker
 from proxy.report import incidents
@@ -22,8 +22,8 @@ _ANNOUNCE_SECONDS = 0.05
 
 
 class Recorder:
-    def __init__(self, route: Route, tracker: Tracker, body: Json) -> None:
-        self._route, self._services, self._tracker, self._body = route, route.services, tracker, body
+    def __init__(self, route: Route, tracker: Tracker, parsed: ParsedRequest) -> None:
+        self._route, self._services, self._tracker, self._parsed = route, route.services, tracker, parsed
         self._timer: asyncio.TimerHandle | None = None
 
     @contextlib.contextmanager
@@ -71,9 +71,9 @@ class Recorder:
             self._tracker.announce()
 
     async def _reply(self, reply: events.RecordReply) -> None:
-        tracker = self._tracker
-        chained = self._route.dialect.answer_stored and self._body.get("store") is not False
-        if reply.id != self._body.get("previous_response_id"):
+        tracker, fields = self._tracker, self._parsed.fields
+        chained = self._route.dialect.answer_stored and fields.get("store") is not False
+        if reply.id != fields.get("previous_response_id"):
             tracker.link.carried.withheld = list(reply.withheld)
         tracker.replied(reply.turn, reply.id if chained else "")
         await tracker.settle()
@@ -99,7 +99,7 @@ class Recorder:
         incident = incidents.describe(
             overview.id, caller, verdict, action, calls, overview.task, turn=overview.age, reply=reply
         )
-        await self._services.reporter.incident(self._route.settings, incident, self._body, reply)
+        await self._services.reporter.incident(self._route.settings, incident, self._parsed, reply)
 
     def _close(self, reply: Reply) -> None:
         tracker, services, client = self._tracker, self._services, self._route.client

@@ -62,4 +62,5 @@ async def _inspected(route: Route) -> None:
         route.guarded = reply.request.acts
         exchange = Exchange(route, recorder.record)
         with recorder.in_flight(reply, lambda order: exchange.post(StopOrdered(order))):
-            return await exchange.run(reply.handle)
+            # A recovery reads and writes the whole history again.
+            return await exchange.run(reply.handle, len(body) if reply.request.breaker.policy.mode == "recover" else 0)

@@ -2,9 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterable, Callable, Coroutine
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import aiohttp
 from multidict import CIMultiDict
@@ -14,6 +15,7 @@ from proxy.breaker.events import DataReceived, Event, Headers, HeadReceived, Ups
 from proxy.server.headers import end_to_end
 
 _FAILURES = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_WITH_THE_HEAD = 1 << 16  # bytes of a body
 _LOOPBACK = ("127.0.0.1", "localhost", "::1", "0.0.0.0")
 
 
@@ -76,6 +78,12 @@ def _text(raw: bytes) -> str:
         return raw.decode("latin-1")
 
 
+async def _uncopied(body: bytes) -> AsyncIterator[Any]:
+    """aiohttp copies the first chunk to join it to the head, and the other streams would wait for a huge one."""
+    yield body[:_WITH_THE_HEAD]
+    yield memoryview(body)[_WITH_THE_HEAD:]
+
+
 class _NotToBeRetried(aiohttp.ClientError):
     pass
 
@@ -136,6 +144,8 @@ class Upstream:
             fields["authorization"] = aiohttp.encode_basic_auth(url.user or "", url.password or "")
         # Otherwise dot segments would be resolved, and the rest quoted again.
         url = URL(f"{shown(upstream)}/{_text(target).removeprefix('/')}", encoded=True)
+        if isinstance(body, bytes) and len(body) > _WITH_THE_HEAD:
+            fields["content-length"], body = str(len(body)), _uncopied(body)
         response = await self._session.request(method, url, headers=fields, data=body or None, allow_redirects=False)
         assert isinstance(response, _Response)
         return response

@@ -19,16 +19,16 @@ def frame(raw):
     return reply.read(raw)
 
 
-@pytest.mark.parametrize("text", [" word", "caf\xe9", "}]}"])
+@pytest.mark.parametrize("text", [" word", "caf\xe9", "}]}", 'a "b"\n'])
 def test_another_word_is_read_alike(text):
-    assert [EventTemplate.of(frame(event("first"))).read(event(text))] == frame(event(text)).pieces
+    assert EventTemplate.of(frame(event("first"))).read(event(text)) == frame(event(text)).pieces[0].fragment
 
 
 @pytest.mark.parametrize(
-    "chunk", [event("a", ',"tool_calls":[],"x":"b"'), event("a") + event("b"), event("a\n"), event(""), event("a")[:-1]]
+    "chunk", [event("a", ',"tool_calls":[],"x":"b"'), event("a") + event("b"), event(""), event("a")[:-1]]
 )
 def test_anything_else_is_left_to_the_parser(chunk):
-    assert EventTemplate.of(frame(event("first"))).read(chunk) is None
+    assert EventTemplate.of(frame(event("first"))).read(chunk) == ""
 
 
 @pytest.mark.parametrize("text", ["m", "content"])

@@ -9,13 +9,15 @@ from proxy.breaker.reply import Reply
 from proxy.breaker.request import Request
 from proxy.cli.demo.wire import WIRES
 from proxy.config.settings import Limits
+from proxy.dialects.parsing import ParsedRequest
 from tests.support.gates import state_of
 
 
 class Transcript:
     def __init__(self, api, body, **policy):
         self.api, self.commands = api, []
-        self.reply = Reply(Request(dialects.BY_NAME[api], body, Breaker(state_of(api, body, **policy)), Limits()))
+        parsed = ParsedRequest(json.dumps(body).encode(), dialects.BY_NAME[api])
+        self.reply = Reply(Request(parsed, Breaker(state_of(api, body, **policy)), Limits()))
         self.send(events.RequestReceived())
 
     def send(self, *sent):

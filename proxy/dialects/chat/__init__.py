@@ -6,6 +6,7 @@ from proxy.dialects.protocol import Dialect
 CHAT = Dialect(
     name="chat",
     suffix="/chat/completions",
+    history="messages",
     read=request.read,
     edit=request.edit,
     follow_up=request.follow_up,

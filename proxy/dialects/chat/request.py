@@ -11,12 +11,12 @@ CONSTRAINTS = ("structured_outputs", "json_schema", "grammar")
 _CHOICES = {"tools": "tool_choice", "functions": "function_call"}
 
 
-def read(body: Json) -> Conversation:
+def read(body: Json, first: int = 0) -> Conversation:
     conversation = Conversation()
     events = conversation.events
     waiting: list[Step] = []
     system: list[str] = []
-    for at, message in enumerate(body["messages"]):
+    for at, message in enumerate(body["messages"], first):
         role = message["role"]
         if role == "tool" or role == "function":
             if waiting:

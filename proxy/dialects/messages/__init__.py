@@ -6,6 +6,7 @@ from proxy.dialects.protocol import Dialect
 MESSAGES = Dialect(
     name="messages",
     suffix="/v1/messages",
+    history="messages",
     read=request.read,
     edit=request.edit,
     follow_up=request.follow_up,

@@ -8,12 +8,12 @@ from proxy.dialects.protocol import Edits, Json
 _BILLING = "x-anthropic-billing-header"  # Claude Code's first system block, which changes with every request
 
 
-def read(body: Json) -> Conversation:
+def read(body: Json, first: int = 0) -> Conversation:
     system = [part for part in history.parts_of(body.get("system")) if not part.startswith(_BILLING)]
     conversation = Conversation(system="\n\n".join(system))
     events = conversation.events
     waiting: list[Step] = []
-    for at, message in enumerate(body["messages"]):
+    for at, message in enumerate(body["messages"], first):
         role, content = message["role"], message["content"]
         blocks = [{"type": "text", "text": content}] if type(content) is str else content
         if role == "assistant":

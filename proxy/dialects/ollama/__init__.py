@@ -7,6 +7,7 @@ from proxy.dialects.protocol import Dialect
 OLLAMA = Dialect(
     name="ollama",
     suffix="/api/chat",
+    history="messages",
     read=chat.read,
     edit=chat.edit,
     follow_up=request.follow_up,

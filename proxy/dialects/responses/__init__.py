@@ -8,6 +8,7 @@ from proxy.dialects.responses import reply, request
 RESPONSES = Dialect(
     name="responses",
     suffix="/responses",
+    history="input",
     read=request.read,
     edit=request.edit,
     follow_up=request.follow_up,

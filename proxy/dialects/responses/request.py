@@ -34,7 +34,7 @@ def _result(item: Json) -> str | None:
     return written(item["tools"]) if "tools" in item else None
 
 
-def read(body: Json) -> Conversation:
+def read(body: Json, first: int = 0) -> Conversation:
     conversation = Conversation()
     events, system = conversation.events, [text_of(body.get("instructions"))]
     said: list[tuple[int, Json]] = []  # the model's items since the last result or prompt
@@ -47,7 +47,7 @@ def read(body: Json) -> Conversation:
                 waiting[step.call.id] = step
             said.clear()
 
-    for at, item in enumerate(_items(body)):
+    for at, item in enumerate(_items(body), first):
         kind, role = item.get("type") or "message", item.get("role")
         if kind.endswith("_output"):
             end_turn()
