@@ -69,10 +69,8 @@ class Choice:
     @property
     def size(self) -> int:
         """In UTF-8, whose bytes follow tokens across scripts better than characters do."""
-        said = (self.words.text, self.words.reasoning, *(call.name + call.arguments for call in self.calls()))
-        text = "".join(said)
-        sample = text[:: len(text) // 100_000 + 1]  # to encode megabytes would hold up the other streams
-        return len(text) * len(sample.encode(errors="replace")) // max(len(sample), 1)
+        called = (text for call in self.calls() for text in (call.name, call.arguments))
+        return sum(map(_encoded_size, (self.words.text, self.words.reasoning, *called)))
 
     def feed(self, piece: Piece) -> None:
         if type(piece) is Text:
@@ -255,6 +253,11 @@ class Choice:
         self.held.discard(arriving.number)
         self.dropped.add(arriving.number)
         arriving.complete = True
+
+
+def _encoded_size(text: str) -> int:
+    sample = text[:: len(text) // 100_000 + 1]  # to encode megabytes would hold up the other streams
+    return len(text) * len(sample.encode(errors="replace")) // max(len(sample), 1)
 
 
 def judge_turn(breaker: Breaker, turn: Turn) -> Verdict | None:

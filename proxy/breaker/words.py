@@ -26,11 +26,11 @@ class Words:
 
     @property
     def text(self) -> str:
-        return "".join(self._fragments[False])
+        return self._joined(reasoning=False)
 
     @property
     def reasoning(self) -> str:
-        return "".join(self._fragments[True])
+        return self._joined(reasoning=True)
 
     @property
     def held(self) -> bool:
@@ -75,6 +75,11 @@ class Words:
 
     def let_go(self) -> None:
         self._scanner = None
+
+    def _joined(self, *, reasoning: bool) -> str:
+        fragments = self._fragments[reasoning]
+        fragments[:] = ["".join(fragments)]
+        return fragments[0]
 
     def _judge_blocks(self, blocks: Iterable[tuple[int, str]]) -> Verdict | None:
         for at, block in blocks:

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from hashlib import blake2b
 from typing import Any
 
+from stringzilla import contains  # type: ignore[import-not-found]
+
 from proxy.conversation.text import one_line
 
 # The tag is equal for equal secrets, so a loop still looks like one, and different calls still differ.
@@ -117,8 +119,9 @@ def mask_json(value: Any, name: str = "") -> Any:
 
 def _secrets(text: str) -> Iterator[tuple[int, int]]:
     lower = text.replace("\u0130", "i").lower()  # the one letter that would become two
+    data = lower.encode(errors="replace")
     for word, pattern in _PATTERNS:
-        at = lower.find(word)
+        at = lower.find(word) if contains(data, word) else -1  # which says no several times as fast
         while at >= 0:
             if found := pattern.match(text, at):
                 yield found.span(found.lastindex or 0)

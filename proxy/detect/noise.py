@@ -21,6 +21,7 @@ LIMIT = 4096
 # More ids or clocks than this are what the result is about, as in a listing or a log.
 FEW = 4
 _EDGE = 200
+_PIECE = 1 << 16  # characters. Other threads can run between two pieces of a huge text.
 
 _TO_LETTERS = str.maketrans("0123456789abcdef", "ghijklmnopqrstuv")
 _TOKENS = bytes(byte if bytes([byte]).isalnum() else 32 for byte in range(256))
@@ -115,10 +116,13 @@ def _cut(text: str, room: int) -> str:
     head, tail = room * 5 // 8, len(text) - room * 3 // 8
     head = max(text.rfind("\n", head - 120, head), 0) or head
     tail = max(text.find("\n", tail, tail + 120), 0) or tail
-    middle = encoded(text[head:tail])
     # One checksum in letters and one in digits: a middle in which only numbers changed changes only numbers here.
-    wording = f"{zlib.crc32(middle.translate(None, b'0123456789')):08x}".translate(_TO_LETTERS)
-    return f"{text[:head]}\n[clipped {wording} {zlib.crc32(middle):_}]\n{text[tail:]}"
+    wording = exact = 0
+    for at in range(head, tail, _PIECE):
+        piece = encoded(text[at : min(at + _PIECE, tail)])
+        wording, exact = zlib.crc32(piece.translate(None, b"0123456789"), wording), zlib.crc32(piece, exact)
+    letters = f"{wording:08x}".translate(_TO_LETTERS)
+    return f"{text[:head]}\n[clipped {letters} {exact:_}]\n{text[tail:]}"
 
 
 @lru_cache(maxsize=64)

@@ -149,12 +149,12 @@ class Tracker:
         overview.all_tokens, overview.tokens = counts[1], context or overview.tokens
         return changed
 
-    def replied(self, reply: Turn, response: str = "") -> None:
+    def replied(self, reply: Turn, shortened: Turn, response: str) -> None:
         """`response` is the reply's id, if a later request may name it in place of the history."""
         request, link = self.request, self.link
         if self.aside:
             return self._aside_replied(reply)
-        link.reply = transcript.shortened(reply)
+        link.reply = shortened
         link.sure_keys = request.id_keys(reply) + ([request.key("answer", response)] if response else [])
         return self.ended(_kind(reply), [request.key("reply", signature(reply))])
 

@@ -6,14 +6,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable, MutableMapping
 from typing import Any
 
 from proxy.breaker.events import Headers
+from proxy.server import threads
 
 Message = MutableMapping[str, Any]
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
-
-# Work on a larger body goes to a thread, which lets other clients' streams run in between.
-LARGE = 1 << 20
 
 
 class Gone(Exception):
@@ -56,7 +54,7 @@ class Client:
             size += len(chunk)
             if size > most:
                 return None
-        return await asyncio.to_thread(b"".join, chunks) if size > LARGE else b"".join(chunks)
+        return await threads.run(lambda: b"".join(chunks), size)
 
     @contextlib.asynccontextmanager
     async def present(self) -> AsyncIterator[None]:

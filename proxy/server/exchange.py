@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 
 from proxy.breaker import events
 from proxy.breaker.events import Command, Event
-from proxy.server.client import LARGE
 from proxy.server.route import Route
+from proxy.server.threads import LARGE
 from proxy.server.upstream import Answer
 
 

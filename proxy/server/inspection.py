@@ -1,9 +1,6 @@
 """Reads a request on a guarded route. Whatever cannot be read goes upstream as it came."""
 
-import asyncio
 import logging
-from collections.abc import Callable
-from typing import TypeVar
 
 from proxy.breaker.reply import Reply
 from proxy.breaker.request import Request, is_typed
@@ -15,17 +12,16 @@ from proxy.dialects.protocol import Json
 from proxy.memory.recall import recall
 from proxy.memory.request import Caller, KeyedRequest
 from proxy.memory.tracker import Tracker
-from proxy.server.client import LARGE, Client
+from proxy.server import threads
+from proxy.server.client import Client
 from proxy.server.recorder import Recorder
 from proxy.server.route import Route
-
-T = TypeVar("T")
 
 
 async def inspect(route: Route, raw: bytes) -> tuple[Reply, Recorder] | None:
     cause = "history"
     try:
-        parsed = await _run(lambda: ParsedRequest(raw, route.dialect), raw)
+        parsed = await threads.run(lambda: ParsedRequest(raw, route.dialect), len(raw))
         cause = "rule"
         return await _prepare(route, raw, parsed)
     except Exception as error:
@@ -36,10 +32,6 @@ async def inspect(route: Route, raw: bytes) -> tuple[Reply, Recorder] | None:
             said = f"{who}: a request passed unjudged, as it is nested over 1,000 levels deep. No setting admits that."
             route.services.reporter.once(said, logging.WARNING)
         return None
-
-
-async def _run(work: Callable[[], T], raw: bytes) -> T:
-    return await asyncio.to_thread(work) if len(raw) > LARGE else work()
 
 
 async def _prepare(route: Route, raw: bytes, parsed: ParsedRequest) -> tuple[Reply, Recorder] | None:
@@ -54,7 +46,7 @@ async def _prepare(route: Route, raw: bytes, parsed: ParsedRequest) -> tuple[Rep
         return None
 
     aside, memory = prompts.is_side_request(conversation, policy), route.services.memory
-    keyed = await _run(
+    keyed = await threads.run(
         lambda: KeyedRequest(
             caller,
             conversation,
@@ -63,7 +55,7 @@ async def _prepare(route: Route, raw: bytes, parsed: ParsedRequest) -> tuple[Rep
             typed=is_typed(parsed),
             previous_response=str(fields.get("previous_response_id") or ""),
         ),
-        raw,
+        len(raw),
     )
     recalled = await recall(memory.store, keyed, side_request=aside)
 
@@ -74,11 +66,11 @@ async def _prepare(route: Route, raw: bytes, parsed: ParsedRequest) -> tuple[Rep
         loud = route.client.header("user-agent").startswith(harnesses.NEEDS_LOUD_HEARTBEAT)
         carried = tracker.link.carried
         request = Request(parsed, tracker.breaker, limits, tuple(carried.recoveries), carried.withheld, aside, loud)
-        if len(raw) > LARGE:
+        if len(raw) > threads.LARGE:
             tracker.work_ahead()
         return Reply(request), Recorder(route, tracker, parsed)
 
-    return await _run(prepare, raw)
+    return await threads.run(prepare, len(raw))
 
 
 def _caller(route: Route, fields: Json) -> Caller:

@@ -12,9 +12,11 @@ from proxy.config.policy import Judge
 from proxy.conversation import Step, Turn
 from proxy.detect.verdict import Verdict
 from proxy.dialects.parsing import ParsedRequest
+from proxy.memory import transcript
 from proxy.memory.service import Stop
 from proxy.memory.tracker import LEASE_SECONDS, Tracker
 from proxy.report import incidents
+from proxy.server import threads
 from proxy.server.route import Route
 
 # A conversation is listed this long after its request, so that the work is not in the first token's way.
@@ -75,7 +77,9 @@ class Recorder:
         chained = self._route.dialect.answer_stored and fields.get("store") is not False
         if reply.id != fields.get("previous_response_id"):
             tracker.link.carried.withheld = list(reply.withheld)
-        tracker.replied(reply.turn, reply.id if chained else "")
+        turn = reply.turn
+        size = len(turn.text) + sum(len(step.call.arguments) for step in turn.steps)
+        tracker.replied(turn, await threads.run(lambda: transcript.shortened(turn), size), reply.id if chained else "")
         await tracker.settle()
         if self._services.memory.is_unguarded(tracker.overview):
             caller = tracker.request.caller
