@@ -16,7 +16,7 @@ from proxy.conversation import Call
 from proxy.conversation.text import one_line
 from proxy.memory import records
 from proxy.report import excerpts
-from proxy.report.archive import Extras, Found
+from proxy.report.archive import Extras, Listing
 from proxy.report.archiver import masked
 from proxy.report.view import NEEDS_A_PERSON, ConversationView, Outcome, Status, policy_of
 
@@ -52,7 +52,7 @@ class ConversationFinder:
 
     async def kept(
         self, search: str, outcome: Outcome | None, since: float, limit: int
-    ) -> tuple[list[ConversationView], Found]:
+    ) -> tuple[list[ConversationView], Listing]:
         """The first `limit` in the archive's order, and the counts of all that match."""
         backend = self._backend
         await self._copy_from_replicas()
@@ -66,7 +66,7 @@ class ConversationFinder:
         views = list({view.overview.id: view for view in (*views, *live)}.values())
         views.sort(key=lambda view: (view.outcome not in NEEDS_A_PERSON, view.outcome != "running"))
         outcomes = Counter[str](view.outcome for view in views)
-        return views[:limit], Found([], outcomes, sum(outcomes[name] for name in NEEDS_A_PERSON), len(views))
+        return views[:limit], Listing([], outcomes, sum(outcomes[name] for name in NEEDS_A_PERSON), len(views))
 
     async def _copy_from_replicas(self) -> None:
         """Proxies on other machines share memory with us, and no archive."""

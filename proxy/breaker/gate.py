@@ -11,6 +11,7 @@ from enum import IntEnum, auto
 
 from proxy.breaker.breaker import Breaker
 from proxy.breaker.choice import Choice, Veto
+from proxy.breaker.delivery import Delivery, Unreadable
 from proxy.breaker.events import RecordFault
 from proxy.config.settings import MB, Limits
 from proxy.detect.verdict import Verdict
@@ -54,10 +55,6 @@ _PER_PIECE = 64  # about what it costs to keep a fragment, beside its characters
 _SHELVED: Json = {}
 
 
-class _Unreadable(Frame):
-    pass
-
-
 class Gate:
     """`fault` is told whenever bytes have to pass unjudged. A further ask has a `veto`, and another `state`."""
 
@@ -84,9 +81,7 @@ class Gate:
         self._size = 0  # of the queue, and of what the choices keep
         self._held: set[int] = set()
         self._dropped: set[int] = set()
-        self._delivered: dict[int, int] = {}  # the choice of each call that has begun to leave
-        self._written: list[int] = [0, 0]  # the characters that have left: of the text, and of the reasoning
-        self._lost = 0  # frames that were left out unread
+        self._sent = Delivery(codec, self._dropped, fault)
         self._template: EventTemplate | None = None
 
     @property
@@ -106,12 +101,12 @@ class Gate:
     @property
     def spoke(self) -> bool:
         """Whether any text, reasoning or call has left."""
-        return bool(self._delivered or any(self._written))
+        return bool(self._sent.calls or self._sent.text or self._sent.reasoned)
 
     @property
     def streamed_text(self) -> str:
         """What has left for good. Of a whole reply, nothing leaves before its end."""
-        return self.choice().words.text[: self._written[False]] if self.codec.streamed else ""
+        return self.choice().words.text[: self._sent.text] if self.codec.streamed else ""
 
     @property
     def flagged(self) -> Choice | None:
@@ -120,11 +115,11 @@ class Gate:
     @property
     def left_half_a_call(self) -> bool:
         """Whether the client has part of a call that it will not get the rest of, or markup that was refused since."""
-        if self._dropped_markup and self._written[False] > len(self.choice().words.text):
+        if self._dropped_markup and self._sent.text > len(self.choice().words.text):
             return True
         if self.state in (GateState.FAILED, GateState.BROKEN):
-            return bool(self._delivered)
-        return not self._dropped.isdisjoint(self._delivered)
+            return bool(self._sent.calls)
+        return not self._dropped.isdisjoint(self._sent.calls)
 
     @property
     def _dropped_markup(self) -> bool:
@@ -132,7 +127,7 @@ class Gate:
 
     def delivers(self, choice: int = 0) -> bool:
         """Whether the client has a call in this choice."""
-        return choice in self._delivered.values()
+        return choice in self._sent.calls.values()
 
     def choice(self, index: int = 0) -> Choice:
         if index not in self.choices:
@@ -150,7 +145,7 @@ class Gate:
             return False
         self.pieces += 1
         self._size += _PER_PIECE + len(fragment)
-        self._written[reasoning] += len(fragment)
+        self._sent.count(fragment, reasoning)
         return True
 
     def feed(self, chunk: bytes) -> bytes:
@@ -184,7 +179,7 @@ class Gate:
             self.break_off("The upstream ended its reply before it was complete.")
         elif not self.finished and self.codec.streamed and not framed:
             self.break_off("The upstream closed the connection in the middle of its reply.")
-        elif self._lost and self._delivered:
+        elif self._sent.lost and self._sent.calls:
             self.break_off("The upstream sent an event that cannot be read, so a tool call may be incomplete.")
         return out
 
@@ -213,7 +208,7 @@ class Gate:
             frame = self.codec.read(raw)
         except Exception:
             self._fault(RecordFault("reply", sys.exception()))
-            frame = _Unreadable(raw)
+            frame = Unreadable(raw)
         for piece in frame.pieces:
             if type(piece) is Failed:
                 return self._server_failed(frame)
@@ -278,9 +273,9 @@ class Gate:
         if self.state is not GateState.WITHHOLDING and self._dropped_markup:
             # A frame may have words and the beginning of the markup, so the words are written anew.
             queue.clear()
-            if words := self.choice().words.text[self._written[False] :].strip():
+            if words := self.choice().words.text[self._sent.text :].strip():
                 out.append(self.codec.say(words))
-                self._written[False] = len(self.choice().words.text)
+                self._sent.text = len(self.choice().words.text)
         while queue and self.state is not GateState.WITHHOLDING and not self._waits(queue[0]):
             frame = queue.popleft()
             self._size -= len(frame.raw)
@@ -299,18 +294,4 @@ class Gate:
         return False
 
     def _write(self, frame: Frame) -> bytes:
-        edit = self.state is not _PASSING
-        for piece in frame.pieces:
-            if type(piece) is Text:
-                self._written[piece.reasoning] += len(piece.fragment)
-            elif type(piece) is CallPart and piece.number not in self._dropped:
-                self._delivered[piece.number] = piece.choice
-        if edit and frame.data is None and not frame.pieces:
-            self._lost += type(frame) is _Unreadable
-            return b""
-        try:
-            return self.codec.write(frame, self._dropped, edit=edit)
-        except Exception:
-            self._fault(RecordFault("reply", sys.exception()))
-            self._lost += edit
-            return b"" if edit else frame.raw
+        return self._sent.write(frame, edit=self.state is not _PASSING)

@@ -1,5 +1,7 @@
 """The reply to a request that is not guarded, or that cannot be read: the upstream's, as it comes."""
 
+import contextlib
+
 import orjson
 
 from proxy.breaker.events import (
@@ -16,37 +18,55 @@ from proxy.breaker.events import (
     UpstreamFailed,
     Write,
 )
+from proxy.conversation.masking import excerpt
 from proxy.dialects.protocol import Dialect, Json
 
-JSON_HEADERS: Headers = [(b"content-type", b"application/json")]
+_LONGEST_ERROR = 1 << 14  # bytes
 
 
-def whole(status: int, headers: Headers, body: bytes) -> list[Command]:
-    return [Start(status, [*headers, (b"content-length", b"%d" % len(body))]), End(body)]
+def whole(status: int, headers: Headers, body: bytes) -> tuple[Start, End]:
+    return Start(status, [*headers, (b"content-length", b"%d" % len(body))]), End(body)
 
 
-def error(status: int, body: Json) -> list[Command]:
-    return whole(status, JSON_HEADERS, orjson.dumps(body))
+def error(status: int, body: Json) -> tuple[Start, End]:
+    return whole(status, [(b"content-type", b"application/json")], orjson.dumps(body))
 
 
 class Passthrough:
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect  # whose shape an error takes
-        self._started = False
+        self._status = 0
+        self._error = b""  # the start of the body, if the status is an error's
+
+    @property
+    def complaint(self) -> str:
+        """The upstream's error in its own words, unless it is about a key, which it might quote."""
+        if self._status in (401, 403, 407):
+            return ""
+        with contextlib.suppress(ValueError, AttributeError):
+            body = orjson.loads(self._error)
+            said = body.get("error") or body
+            said = said if isinstance(said, str) else said.get("message") or said.get("detail")
+            return excerpt(said, 300) if isinstance(said, str) else ""
+        return ""
 
     def handle(self, event: Event) -> list[Command]:
+        if self._status >= 400 and isinstance(event, DataReceived | UpstreamEnded):
+            self._error += event.data[: _LONGEST_ERROR - len(self._error)]
         match event:
             case DataReceived(data):
                 return [Write(data)]
             case RequestReceived():
                 return [Ask()]
             case HeadReceived(status, headers):
-                self._started = True
+                self._status = status
                 return [Start(status, headers)]
             case UpstreamEnded(data):
                 return [End(data)]
-            case UpstreamFailed() if self._started:
+            case UpstreamFailed() if self._status:
                 return [End(complete=False)]
             case UpstreamFailed(message):
-                return error(502, self._dialect.error(502, "upstream_unreachable", message))
+                start, end = error(502, self._dialect.error(502, "upstream_unreachable", message))
+                self._error = end.data
+                return [start, end]
         return []

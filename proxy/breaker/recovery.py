@@ -32,7 +32,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Rejected:
     """An answer that was not accepted."""
 
     turn: Turn  # with the calls that were refused
@@ -41,7 +41,7 @@ class Outcome:
 
 
 # It returns the model's findings, which the client gets before the refusal.
-Attempts = Generator[Attempt, Outcome, str]
+Attempts = Generator[Attempt, Rejected, str]
 
 
 class Recovery:
@@ -52,7 +52,7 @@ class Recovery:
         self.findings = ""
         self._request, self._attempts = request, attempts(request, verdict, refused)
 
-    def next_attempt(self, outcome: Outcome | None) -> Attempt | None:
+    def next_attempt(self, outcome: Rejected | None) -> Attempt | None:
         try:
             return self._attempts.send(outcome) if outcome else next(self._attempts)
         except StopIteration as done:

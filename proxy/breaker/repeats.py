@@ -21,15 +21,15 @@ def _backwards(events: Sequence[Event], start: int, end: int) -> Iterator[tuple[
 
 
 def likely(events: Sequence[Event], policy: Policy) -> bool:
-    """A cheap first look: whether half of the latest steps are repeats."""
-    steps = [step for _, step in _backwards(events, max(len(events) - 24, 0), len(events))]
-    fewest = min(policy.max_repeats - 1, 4) or 1
-
-    def repeated(keys: Sequence[Hashable]) -> bool:
-        return sum(keys[index] in keys[index + 1 :] for index in range(min(2 * fewest, len(keys)))) >= fewest
-
-    alike = repeated([step.call.arguments for step in steps]) or repeated([step.result for step in steps])
-    return alike and repeated([detect.call_key(step.call, policy) for step in steps])
+    """A cheap first look: whether the events end in repeats, and half of the latest calls are made again."""
+    steps = [step for event in events if isinstance(event, Turn) for step in event.steps]
+    # The last may have been interrupted.
+    calls, results = [step.call.arguments for step in steps[:-1]], {step.result for step in steps[-4:-1]}
+    fewest = min(policy.max_repeats - 1, 4)
+    if len(calls) < min(fewest, 3) or (len(results) > 1 and any(calls.count(call) == 1 for call in calls[-3:])):
+        return False
+    keys = [detect.call_key(step.call, policy) for step in steps[:-25:-1]]
+    return sum(key in keys[at + 1 :] for at, key in enumerate(keys[: 2 * fewest or 2])) >= (fewest or 1)
 
 
 def stretch(events: Sequence[Event], start: int, end: int, policy: Policy) -> Stretch:

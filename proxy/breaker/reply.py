@@ -16,7 +16,7 @@ from proxy.breaker.events import Command, Event
 from proxy.breaker.gate import Gate, GateState
 from proxy.breaker.output import Output
 from proxy.breaker.passthrough import Passthrough
-from proxy.breaker.recovery import Outcome, Recovery
+from proxy.breaker.recovery import Recovery, Rejected
 from proxy.breaker.request import Request
 from proxy.breaker.silence import Silence
 from proxy.breaker.tokens import Tokens
@@ -40,7 +40,7 @@ class Reply:
         self.request = request
         self._output = Output(request.dialect.codec(request.fields), loud=request.loud)
         self._ending = Ending(request, self._output)
-        self._passthrough = Passthrough(request.dialect)
+        self.passthrough = Passthrough(request.dialect)
         self._gate = self._new_gate()
         self._recovery: Recovery  # once the first answer is refused
         self._silence: Silence | None = None
@@ -118,7 +118,7 @@ class Reply:
         return streamed
 
     def _relay(self, event: Event) -> ReplyState:
-        self._do(*self._passthrough.handle(event))
+        self._do(*self.passthrough.handle(event))
         return ReplyState.RELAYING
 
     def _observe(self, event: events.DataReceived | events.UpstreamEnded) -> ReplyState:
@@ -224,7 +224,7 @@ class Reply:
         self._do(events.RecordRecovery(self.request.recovery_point))
         return self._ask_again(None)
 
-    def _ask_again(self, outcome: Outcome | None) -> ReplyState:
+    def _ask_again(self, outcome: Rejected | None) -> ReplyState:
         request, output = self.request, self._output
         self._ending.interrupt(self._gate)
         try:
@@ -245,7 +245,7 @@ class Reply:
         return ReplyState.RECOVERING if self._is_stream(head) == self._output.codec.streamed else self._no_answer(head)
 
     def _no_answer(self, _: Event) -> ReplyState:
-        return self._ask_again(Outcome(Turn("", []), failed=True))
+        return self._ask_again(Rejected(Turn("", []), failed=True))
 
     def _attempt_ended(self) -> ReplyState:
         gate, choice = self._gate, self._gate.choice()
@@ -254,7 +254,7 @@ class Reply:
             if recovery.spoils(self.request, gate):
                 return self._give_up()
             failed = gate.state in (GateState.BROKEN, GateState.FAILED)
-            return self._ask_again(Outcome(choice.turn(dropped=True), choice.verdict, failed))
+            return self._ask_again(Rejected(choice.turn(dropped=True), choice.verdict, failed))
         verdict, refused = self._recovery.verdict, self._recovery.refused
         self._do(self._recovery_ended("recovered"), events.RecordIncident(verdict, "recovered", refused))
         # A weak model may claim a result that it never got.

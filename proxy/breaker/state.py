@@ -235,18 +235,9 @@ class State:
         """Every request reads each old message again, so the detector is asked only if the cheap signs are there."""
         # A stall that began before the previous message was that one's to end.
         since = self.events[max(self.rival + 1, len(self.events) - _SHORT_STALL) :]
-        if not _ends_in_repeats(since, self.policy) or not repeats.likely(since, self.policy):
+        if not repeats.likely(since, self.policy):
             return False
         start = self.start
         # The result of an interrupted call says so, and is new for that reason alone.
         end = next((end for end in (len(self.events), self._last_turn) if self._pattern(end, start)), None)
         return end is not None and self.rival < repeats.stretch(self.events, start, end, self.policy).start
-
-
-def _ends_in_repeats(events: list[Event], policy: Policy) -> bool:
-    """Whether the steps before the last, which may have been interrupted, repeat calls or all got one result."""
-    steps = [step for event in events if isinstance(event, Turn) for step in event.steps][:-1]
-    if len(steps) < min(policy.max_repeats - 1, 3):
-        return False
-    calls = [step.call.arguments for step in steps]
-    return all(calls.count(call) > 1 for call in calls[-3:]) or len({step.result for step in steps[-3:]}) == 1

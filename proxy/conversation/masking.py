@@ -69,6 +69,9 @@ _RULES = {
     "cookie": rf"\w{{6}}{_ASSIGNED}(?:{_QUOTE})?([\w.-]{{1,80}}=[^\n\"'\\]+)",
     "bearer": r"\w{6} (?=[\w.~+/-]{0,60}\d)([\w.~+/=-]{8,})",
     "token secret credential pass pw _auth key": rf"{_NAME}(?:{_ASSIGNED}{_VALUE}|{_IN_PROSE}|{_IN_XML})",
+    # `sort_key = name` is no secret, so a key of an unknown kind has to look like one.
+    "_key": rf"_key{_ASSIGNED}(?:{_QUOTE})?(?=[A-Za-z_-]{{0,80}}\d)(?=[\w-]{{0,80}}?[A-Za-z\d]{{16}})([\w+/=-]++)",
+    "define": rf"define ?\( ?{_QUOTE}\w{{0,60}}?(?:{_NAME}|_SALT){_QUOTE}, ?{_VALUE}",  # in PHP
     "password identified": r"(?i:password|identified by) '([^'\s\\]{1,200}+)'",  # in SQL
     '"auth': rf'"auth{_QUOTE}: ?{_QUOTE}([A-Za-z\d+/=]{{12,}}+){_QUOTE}',  # in Docker's config.json
     "--": rf"--(?:\w{{1,20}}[_-]){{0,4}}?{_NAME} (?!-){_VALUE}",

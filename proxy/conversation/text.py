@@ -25,5 +25,5 @@ def quoted(text: str, limit: int, *, command: bool = False) -> str:
     return f"`` {line} ``" if "`" in line else f"`{line}`"
 
 
-def digest(*parts: str) -> str:
-    return blake2b("\0".join(parts).encode(errors="surrogatepass"), digest_size=12).hexdigest()
+def digest(*parts: str, size: int = 12) -> str:
+    return blake2b("\0".join(parts).encode(errors="surrogatepass"), digest_size=size).hexdigest()

@@ -29,7 +29,7 @@ _COMMON = frozenset({"times", "until", "this", "that", "with", "then", "each", "
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class Instruction:
     runs: int  # 0 for a wait
     words: frozenset[str]
 
@@ -39,7 +39,7 @@ class Request:
 
 
 @lru_cache(maxsize=256)
-def requests_in(text: str) -> list[Request]:
+def requests_in(text: str) -> list[Instruction]:
     found = []
     for clause in _CLAUSE_END.split(_TENS.sub(_in_digits, text.lower())):
         times = _TIMES.search(clause)
@@ -49,15 +49,15 @@ def requests_in(text: str) -> list[Request]:
             words = {w for w in WORD.findall(clause) if not w.isdigit() and (len(w) > 3 or not w.isalpha())}
             # One more, for a trial run.
             runs = min((_NUMBERS.get(times[1]) or int(times[1])) + 1, _MOST_RUNS) if times else 0
-            found.append(Request(runs, frozenset(word.removesuffix("s") for word in words - _COMMON)))
+            found.append(Instruction(runs, frozenset(word.removesuffix("s") for word in words - _COMMON)))
     return found[:20]
 
 
-def tallied(replies: list[str], most: int) -> list[Request]:
+def tallied(replies: list[str], most: int) -> list[Instruction]:
     """The total that the model counts towards."""
     tallies = [(int(found[1]), int(found[2])) for text in replies if (found := _TALLY.search(text, 0, 200))][-2:]
     counts = len(tallies) == 2 and tallies[0][0] < tallies[1][0] <= tallies[0][1] == tallies[1][1]
-    return [Request(min(tallies[0][1] + 1, most), frozenset())] if counts else []
+    return [Instruction(min(tallies[0][1] + 1, most), frozenset())] if counts else []
 
 
 def _in_digits(found: re.Match[str]) -> str:

@@ -14,7 +14,7 @@ from typing import Any
 import orjson
 
 from proxy.config.policy import matches
-from proxy.detect.noise import digest
+from proxy.detect.noise import key_of
 from proxy.detect.pairs import WORD, wording
 
 Ignored = tuple[tuple[str, tuple[str, ...]], ...]
@@ -218,7 +218,7 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallFacts:
     sleeps = effect is not Effect.CHANGES and _SLEEP.search(arguments, 0, 400) is not None
     return CallFacts(
         name=name,
-        key=digest(f"{name}\0{_written(value)}"),
+        key=key_of(f"{name}\0{_written(value)}"),
         gist=hash((name, *((key, *dict.fromkeys(said)) for key, said in core.items()))),
         family=family,
         words=frozenset(words),

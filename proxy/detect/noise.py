@@ -7,7 +7,6 @@ with a literal or a digit, or reads only the ends of a text, which keeps a 4 KB 
 import re
 import zlib
 from functools import lru_cache
-from hashlib import blake2b
 from itertools import filterfalse
 from threading import Lock
 
@@ -16,6 +15,7 @@ from cachetools import LRUCache, cached
 
 from proxy.config.harnesses import VOLATILE
 from proxy.conversation import IMAGE
+from proxy.conversation.text import digest
 
 LIMIT = 4096
 # More ids or clocks than this are what the result is about, as in a listing or a log.
@@ -78,8 +78,9 @@ def encoded(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-def digest(text: str) -> str:
-    return blake2b(encoded(text), digest_size=8).hexdigest()
+def key_of(text: str) -> str:
+    """An operator's allow is stored as such keys."""
+    return digest(text, size=8)
 
 
 def clip(text: str) -> str:

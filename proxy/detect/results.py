@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from proxy.detect import languages
 from proxy.detect.calls import CallFacts, Effect
-from proxy.detect.noise import FEW, digest, encoded, quiet
+from proxy.detect.noise import FEW, encoded, key_of, quiet
 from proxy.detect.pairs import WORD, wording
 
 # Up to this length, a result is an acknowledgement, an error or an empty answer more often than content.
@@ -154,7 +154,7 @@ def read_result(raw: str, call: CallFacts, volatile: tuple[str, ...]) -> ResultF
     )
     return ResultFacts(
         text=raw if exact else text,
-        key=digest(text),
+        key=key_of(text),
         same=shape
         if failed and len(text) <= 3 * SHORT and not _MEASURED.search(ends)
         else sum(map(hash, data.split(b"\n"))),

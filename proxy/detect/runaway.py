@@ -12,6 +12,7 @@ from itertools import pairwise
 from json import loads
 from typing import Literal, NamedTuple
 
+from proxy.detect.pairs import UNSPACED
 from proxy.detect.verdict import Verdict
 
 Kind = Literal["text", "reasoning", "arguments"]
@@ -30,11 +31,11 @@ TALK, ASKED, LONG, COPIED, ENDLESS = 3_000, 16_000, 32_000, 64_000, 128_000
 SAMPLED, SKIPPED, SAMPLE = 32_768, 12, 2 * BLOCK
 NOTE = "\n[loopbreak] Runaway repetition was removed here.\n"
 
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # scripts without spaces: each character counts as a word
-_WORD = re.compile(rf"[^\W\d_{_UNSPACED}]{{1,24}}|[{_UNSPACED}]")
+# In a script without spaces, each character counts as a word.
+_WORD = re.compile(rf"[^\W\d_{UNSPACED}]{{1,24}}|[{UNSPACED}]")
 _NUMBER = re.compile(r"([0-9]{1,9})")
 _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\[nrt"\\])+')
-_UNFINISHED = re.compile(rf"\\*(?:[^\W{_UNSPACED}]|`)*\Z")
+_UNFINISHED = re.compile(rf"\\*(?:[^\W{UNSPACED}]|`)*\Z")
 _SYMBOL = re.compile(r'[|{}\[\]()<>=;:_/\\*@$%^&~+"\t]| (?= )|,(?=\S)')
 _SENTENCE_END = re.compile(r"[.!?](?![a-z0-9])|[\u2026\u3002\uff01\uff1f\u0964]")
 _CODE = re.compile(r'[{}()\[\]<>=;"]|,(?=\S)')

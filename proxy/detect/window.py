@@ -10,7 +10,7 @@ from itertools import pairwise
 from proxy.config.policy import Policy
 from proxy.conversation import IMAGE, Event, Prompt, Step
 from proxy.detect import prompts
-from proxy.detect.asked import Request, requests_in, tallied
+from proxy.detect.asked import Instruction, requests_in, tallied
 from proxy.detect.calls import CallFacts, Effect
 from proxy.detect.exemptions import is_exempt
 from proxy.detect.facts import StepFacts, masks_of, step_facts
@@ -140,7 +140,7 @@ class Window:
                     return
 
     @cached_property
-    def _requests(self) -> list[tuple[Request, bool]]:
+    def _requests(self) -> list[tuple[Instruction, bool]]:
         """Each request, and whether it may be meant for a call that it does not name."""
         texts = [message.text for prompt in self.task if not (message := said(prompt, self.policy)).hidden]
         found = [(one, bool(one.runs) or len(text) <= _BRIEF) for text in texts for one in requests_in(text)]
@@ -151,7 +151,7 @@ class Window:
         found += [(one, True) for one in tallied(texts, self.policy.max_waits)]
         return [(one, loose and not any(map(one.names, calls))) for one, loose in found]
 
-    def requests(self, step: StepFacts) -> list[Request]:
+    def requests(self, step: StepFacts) -> list[Instruction]:
         """What the user asked of this call. Nobody asks for reads of a missing file, except in a wait for it."""
         if step.failed and step.call.effect is Effect.LOOKS:
             return [one for one, _ in self._requests if not one.runs and one.names(step.call)]

@@ -102,7 +102,7 @@ class Rows:
 
 
 @dataclass
-class Found:
+class Listing:
     records: list[bytes] = field(default_factory=list)
     outcomes: dict[str, int] = field(default_factory=dict)
     needing: int = 0
@@ -162,7 +162,7 @@ class Archive:
         change = "UPDATE conversations SET dismissed = updated WHERE id = ?"
         return self.database.write(lambda sql: sql.executemany(change, [[id] for id in ids]))
 
-    async def conversations(self, search: str, outcome: str | None, since: float, limit: int) -> Found:
+    async def conversations(self, search: str, outcome: str | None, since: float, limit: int) -> Listing:
         """Those that need a person, whatever their age; then those that run; then the latest."""
         places = (
             Place(f"{_OUTCOME} || ' ' || words"),
@@ -180,8 +180,8 @@ class Archive:
             " iif(now = 'running', rowid, updated) DESC"
         )
 
-        def find(sql: sqlite3.Connection) -> Found:
-            found = Found(kept=sql.execute("SELECT count(*) FROM conversations").fetchone()[0])
+        def find(sql: sqlite3.Connection) -> Listing:
+            found = Listing(kept=sql.execute("SELECT count(*) FROM conversations").fetchone()[0])
             for id, now, needs in sql.execute(query, values):
                 found.outcomes[now] = found.outcomes.get(now, 0) + 1
                 found.needing += needs
@@ -190,7 +190,7 @@ class Archive:
                     found.records.append(record)
             return found
 
-        return await self.database.read(find, Found(), _SEARCH_SECONDS)
+        return await self.database.read(find, Listing(), _SEARCH_SECONDS)
 
     async def named(self, name: str, limit: int) -> list[bytes]:
         """The records with this id or session id, the latest first."""

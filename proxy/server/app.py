@@ -4,11 +4,7 @@ import asyncio
 import contextlib
 import re
 
-import orjson
-
-from proxy import dialects
 from proxy.admin import app as admin
-from proxy.breaker.passthrough import JSON_HEADERS
 from proxy.config.loading import Source
 from proxy.config.settings import Settings
 from proxy.conversation.text import one_line
@@ -33,9 +29,9 @@ class App:
         if hosts.is_refused(client, self.services.settings):
             host = one_line(client.header("host"), 100)
             message = f"loopbreak does not answer to the name {host!r}. To admit it, add it to allowed_hosts."
-            return await _forbid(client, scope, "unknown_host", message)
+            return await client.fail(403, "unknown_host", message)
         if client.header("service-worker"):  # it would see the dashboard's requests, and so its token
-            return await _forbid(client, scope, "service_worker", "loopbreak lets no service worker be installed.")
+            return await client.fail(403, "service_worker", "loopbreak lets no service worker be installed.")
         if own := _OWN.fullmatch(scope["path"]):
             return await self._own({**scope, "path": own[1]}, receive, send)
         return await relay(self.services, scope, client)
@@ -51,8 +47,3 @@ class App:
             await receive()
         await self.services.close()
         await send({"type": "lifespan.shutdown.complete"})
-
-
-async def _forbid(client: Client, scope: Scope, code: str, message: str) -> None:
-    dialect = dialects.for_path(scope["path"]) or dialects.CHAT
-    await client.answer(403, JSON_HEADERS, orjson.dumps(dialect.error(403, code, message)))

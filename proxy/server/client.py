@@ -5,6 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, MutableMapping
 from typing import Any
 
+from proxy import dialects
+from proxy.breaker import passthrough
 from proxy.breaker.events import Headers
 from proxy.server import threads
 
@@ -22,6 +24,7 @@ class Client:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.method: str = scope["method"]
         self.headers: Headers = scope["headers"]
+        self._path: str = scope["path"]
         self.status = 0  # of our answer, once it has started
         self.ended = self.gone = False
         self._by_name: dict[bytes, bytes] = dict(self.headers)
@@ -90,6 +93,9 @@ class Client:
         self.ended = True
         await self._send({"type": "http.response.body", "body": data, "more_body": not complete})
 
-    async def answer(self, status: int, headers: Headers, body: bytes) -> None:
-        await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
-        await self.end(body)
+    async def fail(self, status: int, code: str, message: str) -> None:
+        """Answer with an error in the shape of the route's API."""
+        dialect = dialects.for_path(self._path) or dialects.CHAT
+        start, end = passthrough.error(status, dialect.error(status, code, message))
+        await self.start(start.status, start.headers)
+        await self.end(end.data)

@@ -115,7 +115,8 @@ class Recorder:
             if reply.request.acts and tracker.breaker.barred:
                 tracker.ended("stopped")
             elif client.status >= 400:
-                tracker.ended("failed", failure=f"the upstream failed with HTTP {client.status}")
+                said = (f"the upstream failed with HTTP {client.status}", reply.passthrough.complaint)
+                tracker.ended("failed", failure=": ".join(filter(None, said)))
             else:
                 tracker.ended(
                     "failed", failure="the reply broke off, or could not be read" if client.ended else "the client left"

@@ -30,14 +30,14 @@ async def relay(services: Services, scope: Scope, client: Client) -> None:
     if profile is not None and profile not in settings.profiles:
         known = ", ".join(settings.profiles) or "none"
         message = f"loopbreak has no profile named {one_line(profile, 80)!r}. Known profiles: {known}."
-        return await route.error(404, "unknown_profile", message)
+        return await client.fail(404, "unknown_profile", message)
     try:
         await (_inspected(route) if dialect else _plain(route))
     except Gone:
         pass
     except asyncio.CancelledError:  # by uvicorn, once drain_seconds are over; it would print a traceback for each
         if not client.status:
-            await route.error(503, "shutting_down", "loopbreak is shutting down.")
+            await client.fail(503, "shutting_down", "loopbreak is shutting down.")
     return None
 
 
@@ -53,7 +53,7 @@ async def _inspected(route: Route) -> None:
     most = route.settings.limits.request_mb
     if (body := await route.client.body(int(most * MB))) is None:
         message = f"The request is larger than {most:g} MB, loopbreak's limits.request_mb."
-        return await route.error(413, "request_too_large", message)
+        return await route.client.fail(413, "request_too_large", message)
     route.body = body
     async with route.client.present():
         if not (guarded := await inspect(route, body)):

@@ -4,10 +4,7 @@ import logging
 from collections.abc import AsyncIterable
 from dataclasses import dataclass
 
-import orjson
-
 from proxy.breaker.events import Ask, Event, Headers, HeadReceived, UpstreamFailed
-from proxy.breaker.passthrough import JSON_HEADERS
 from proxy.config.settings import Settings
 from proxy.dialects.protocol import Dialect
 from proxy.server import hosts, upstream
@@ -83,6 +80,3 @@ class Route:
             errors.labels("broken" if began else "unreachable").inc()
             if not began:
                 reporter.once(event.message, logging.ERROR)
-
-    async def error(self, status: int, code: str, message: str) -> None:
-        await self.client.answer(status, JSON_HEADERS, orjson.dumps(self.dialect.error(status, code, message)))

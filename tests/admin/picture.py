@@ -13,7 +13,7 @@ from aiohttp import web
 from playwright.async_api import async_playwright, expect
 
 from proxy.cli.demo.plays import PLAYS, Play
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.config.settings import Settings
 from proxy.server.embedded import serving
 from tests.support.agents import API_ERRORS
@@ -62,7 +62,7 @@ async def perform(rig, play, session, clock, *, limit=60, fails_at=None, recover
         clock[0] += 30 + 17 * (step % 7)
         move = None if recovers and b"[loopbreak]" in asked.raw else play.move(step)
         calls = [("bash", {"command": move[1]})] if move else []
-        reply = Reply(move[0] if move else play.answer, calls, input_tokens=6000 + 900 * step, output_tokens=200)
+        reply = Completion(move[0] if move else play.answer, calls, input_tokens=6000 + 900 * step, output_tokens=200)
         return out_of_memory if step == fails_at else reply
 
     rig.model.script = script

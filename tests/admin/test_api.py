@@ -3,14 +3,18 @@
 import asyncio
 import json
 
-from proxy.cli.demo.wire import Reply
+import pytest
+from aiohttp import web
+
+from proxy.cli.demo.wire import Completion
 from proxy.memory import records
 from proxy.memory.records import Link, Overview
+from tests.support.agents import API_ERRORS
 from tests.support.rig import CAT, LS, until
 
 
 def look_then_loop(asked):
-    return Reply("Let me look.", [CAT if asked.steps else LS])
+    return Completion("Let me look.", [CAT if asked.steps else LS])
 
 
 def shell(name, arguments):
@@ -38,7 +42,7 @@ async def test_the_suspicious_come_first(watched):
     await rig.agent(prompt="stopped").work()
     await rig.agent(prompt="looping", model="watched").work(limit=8)
     await rig.agent(prompt="working").ask()
-    rig.model.script = lambda asked: Reply("Done.")
+    rig.model.script = lambda asked: Completion("Done.")
     await rig.agent(prompt="idle").ask()
     await until(lambda: not rig.app.services.memory.in_flight)
 
@@ -51,7 +55,7 @@ async def test_a_conversation_near_its_limit_is_suspect(watched):
     rig = await watched()
     agent = rig.agent()
     await agent.work(limit=5)
-    rig.model.script = lambda asked: Reply(calls=[LS])
+    rig.model.script = lambda asked: Completion(calls=[LS])
     await agent.ask()
 
     assert [one["status"] for one in await rig.listed()] == ["suspect"]
@@ -68,7 +72,7 @@ async def test_a_supervisor_finds_its_children(watched):
 
 async def test_a_long_conversation_shows_its_end_with_the_right_numbers(watched):
     def paging(asked):
-        return Reply(calls=[("read", {"page": len(asked.steps) + n}) for n in range(60)])
+        return Completion(calls=[("read", {"page": len(asked.steps) + n}) for n in range(60)])
 
     rig = await watched(paging, policy={"detector": "off"})
     await rig.agent(stream=False).work(lambda name, arguments: f"page {arguments['page']}", limit=5)
@@ -147,3 +151,26 @@ async def test_openapi_describes_the_routes(watched):
     stop = document["paths"]["/_loopbreak/api/conversations/{id}/stop"]["post"]
     assert (stop["operationId"], stop["security"]) == ("stop", [{"HTTPBearer": []}])
     assert {"Summary", "Detail", "Incident", "Line"} <= set(document["components"]["schemas"])
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "said"),
+    [
+        (400, {"error": {"message": "the context is full"}}, "HTTP 400: the context is full."),
+        (500, {"error": "no slot"}, "HTTP 500: no slot."),
+        (422, {"detail": "no such model"}, "HTTP 422: no such model."),
+        (500, {"message": "cannot reach postgres://me:hunter2@db"}, "@db."),
+        (401, {"error": {"message": "hunter2 is no key of ours"}}, "HTTP 401."),
+        (503, ["busy"], "HTTP 503."),
+    ],
+)
+async def test_a_failure_has_the_upstreams_words_but_no_secret(watched, status, body, said):
+    async def failing(request):
+        return web.json_response(body, status=status)
+
+    rig = await watched(lambda asked: failing)
+    with pytest.raises(API_ERRORS):
+        await rig.agent().ask()
+    (row,) = await rig.listed()
+
+    assert row["failure"].endswith(said) and "hunter2" not in row["failure"]

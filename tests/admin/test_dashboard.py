@@ -6,7 +6,7 @@ import re
 
 from playwright.async_api import expect
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.admin import both_widths, open_first, visit
 from tests.support.rig import CAT, LS
 
@@ -15,7 +15,7 @@ CD = "cd /home/build/workspace/checkouts/storefront/packages/server && "
 
 
 def reading(asked):
-    return Reply(calls=[("read", {"path": f"src/{word(len(asked.steps))}.py"})])
+    return Completion(calls=[("read", {"path": f"src/{word(len(asked.steps))}.py"})])
 
 
 def word(number):
@@ -36,7 +36,7 @@ async def is_whole(locator):
 
 @both_widths
 async def test_from_an_empty_page_to_an_allow_and_a_stop(page, watched, held):
-    rig = await watched(lambda asked: Reply("Let me look.", [CAT if asked.steps else LS]))
+    rig = await watched(lambda asked: Completion("Let me look.", [CAT if asked.steps else LS]))
     await visit(page, rig)
     await expect(page.get_by_text(f"export OPENAI_BASE_URL={rig.url}/v1")).to_be_visible()
     assert rig.token not in page.url
@@ -67,7 +67,7 @@ async def test_from_an_empty_page_to_an_allow_and_a_stop(page, watched, held):
     await expect(page.locator(".finding h3 code")).to_have_text(["repeat", "operator"])
     await expect(page.get_by_role("button", name="Stop", exact=True)).to_be_focused()
 
-    rig.model.script = lambda asked: Reply("Done.")
+    rig.model.script = lambda asked: Completion("Done.")
     await agent.say("Finish now.").ask()
     await expect(page.locator(".title .pill")).to_have_text("finished")
     await expect(page.locator(".allowed pre")).to_contain_text("- bash(cat db.yaml)")
@@ -91,7 +91,7 @@ async def test_a_long_run_is_followed_to_its_stop_and_every_step_can_be_reached(
     await expect(page.get_by_text("def aaaaaaaaa(): pass").last).to_be_in_viewport()
 
     await page.get_by_role("button", name="Latest").click()
-    rig.model.script = lambda asked: Reply(calls=[CAT])
+    rig.model.script = lambda asked: Completion(calls=[CAT])
     await agent.work()
     await expect(page.locator(".finding")).to_be_in_viewport()
 
@@ -106,7 +106,7 @@ async def test_long_calls_show_where_they_differ_and_results_show_no_codes(page,
     calls = [("write", {"content": f"# {name}\n" + "x = 1\n" * 2000, "path": f"{APP}{name}.py"}) for name in "abc"]
     calls += [("bash", {"command": CD + command}) for command in ("npm test", "npm run lint")]
     calls += [("bash", {"command": f"python -m pytest --no-header --tb=short -q tests/{name}"}) for name in "de"]
-    rig = await watched(lambda asked: Reply(calls=calls[len(asked.steps) :][:1]))
+    rig = await watched(lambda asked: Completion(calls=calls[len(asked.steps) :][:1]))
     await rig.agent(stream=False).work(lambda *call: "\x1b[1;31mFAIL\x1b[0m" + "\nsome line" * 2000)
     await open_first(page, rig)
 
@@ -121,7 +121,7 @@ async def test_long_calls_show_where_they_differ_and_results_show_no_codes(page,
 
 async def test_an_opening_that_all_results_share_is_left_out(page, watched):
     names = ["cart", "orders", "users", "export", "spec"]
-    rig = await watched(lambda asked: Reply(calls=[("read", {"path": names[len(asked.steps)]})]))
+    rig = await watched(lambda asked: Completion(calls=[("read", {"path": names[len(asked.steps)]})]))
     await rig.agent().work(lambda name, given: f"<returncode>0</returncode> <output> {given['path']} is fine", limit=5)
     await open_first(page, rig)
 
@@ -132,7 +132,7 @@ async def test_an_opening_that_all_results_share_is_left_out(page, watched):
 @both_widths
 async def test_a_verdict_opens_in_full_and_a_runaways_shows_its_text(page, watched):
     command = "grep --recursive --line-number --ignore-case 'connection pool size' src/ config/ docs/"
-    rig = await watched(lambda asked: Reply(calls=[("bash", {"command": command})]))
+    rig = await watched(lambda asked: Completion(calls=[("bash", {"command": command})]))
     await rig.agent().work()
     await open_first(page, rig)
     await page.locator(".finding summary").last.click()
@@ -140,7 +140,7 @@ async def test_a_verdict_opens_in_full_and_a_runaways_shows_its_text(page, watch
     await expect(whole).to_have_text(f"command: {command}")
     assert await is_whole(whole)
 
-    rig.model.script = lambda asked: Reply(reasoning="I should check the pool again. " * 300)
+    rig.model.script = lambda asked: Completion(reasoning="I should check the pool again. " * 300)
     await rig.agent(prompt="Think it over.").ask()
     await page.get_by_role("link", name="Incidents 2").click()
     await page.get_by_role("link", name="Think it over.").click()

@@ -10,7 +10,7 @@ from unittest import mock
 
 import pytest
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.report import archiver
 from tests.support.admin import served
 from tests.support.rig import CAT, LS, until
@@ -50,10 +50,10 @@ def days_ago(days):
 
 async def test_each_word_is_found_wherever_it_is_kept(watched):
     steps = [("bash", {"command": 'grep "Größe" C:\\100%_done.txt'}), LS, *[CAT] * 9]
-    rig = await watched(lambda asked: Reply(calls=[steps[len(asked.steps)]]))
+    rig = await watched(lambda asked: Completion(calls=[steps[len(asked.steps)]]))
     prompt = f"Old. {'Some words. ' * 1500} Mind the zeppelin. {'More words. ' * 1500}"
     await rig.agent(prompt=prompt, model="Qwen3", headers={"x-session-id": "j7"}).work(lambda *call: "ÉCHEC")
-    rig.model.script = lambda asked: Reply("Nothing to do, 1000 done.")
+    rig.model.script = lambda asked: Completion("Nothing to do, 1000 done.")
     await rig.agent(prompt="New.").ask()
 
     found = [
@@ -72,7 +72,7 @@ async def test_each_word_is_found_wherever_it_is_kept(watched):
 
 
 async def test_no_secret_reaches_the_files_or_the_api(watched, tmp_path):
-    rig = await watched(lambda asked: Reply(f"With {KEY} then.", [("bash", {"command": f"login {KEY}"})]))
+    rig = await watched(lambda asked: Completion(f"With {KEY} then.", [("bash", {"command": f"login {KEY}"})]))
     agent = rig.agent(prompt=f"Use {KEY} to log in.", headers={"x-session-id": "job"})
     await agent.work(lambda *call: f"{KEY} is wrong")
     assert "bash(login *)" in (await rig.api.post("conversations/job/allow")).json()["yaml"]
@@ -117,7 +117,7 @@ async def test_when_room_runs_out_an_incidents_steps_outlast_newer_healthy_ones(
     words = ["".join(rng.choices("ghijklmnopqrst", k=6)) for _ in range(9999)]
     with days_ago(0.02):
         await rig.agent(prompt="Loop").work()
-    rig.model.script = lambda asked: Reply(calls=[("read", {"page": len(asked.steps) + n}) for n in range(10)])
+    rig.model.script = lambda asked: Completion(calls=[("read", {"page": len(asked.steps) + n}) for n in range(10)])
     for days in (0.01, 0.005, 0):
         with days_ago(days):
             await rig.agent(stream=False).work(lambda *call: " ".join(rng.choices(words, k=540)), limit=5)
@@ -158,7 +158,7 @@ async def test_a_row_that_can_never_be_written_holds_up_no_other(watched, tmp_pa
 
 
 def parting(asked):
-    return Reply(calls=[("read", {"page": len(asked.steps), "path": asked.headers["x-name"]})])
+    return Completion(calls=[("read", {"page": len(asked.steps), "path": asked.headers["x-name"]})])
 
 
 @pytest.mark.parametrize("api", ["chat", "responses"])  # without call ids, as in Ollama, a twin looks like a retry

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.admin import both_widths, open_first, served, visit
 from tests.support.agents import API_ERRORS
 from tests.support.rig import CAT, LS, looping
@@ -21,11 +21,11 @@ TEMPLATE = (
 
 
 def done(asked):
-    return Reply("All done.", input_tokens=1490)
+    return Completion("All done.", input_tokens=1490)
 
 
 def recovering(asked):
-    return Reply("Found it elsewhere.") if b"[loopbreak]" in asked.raw else Reply(calls=[CAT])
+    return Completion("Found it elsewhere.") if b"[loopbreak]" in asked.raw else Completion(calls=[CAT])
 
 
 async def broken(request):
@@ -72,7 +72,7 @@ async def test_one_screen_tells_the_night_and_who_needs_a_person_comes_first(pag
     )
     rows, clock = page.locator(".row"), r"\d\d:\d\d . "
     told = [
-        rf"failedFail\..*HTTP 500.*0 steps{clock}\d\d",
+        rf"failedFail\..*HTTP 500: out of memory\..*0 steps{clock}\d\d",
         rf"stoppedLoop\.repeatbash cat db.yamljob-1mock5 steps\d+ tokens{clock}\d\d",
         rf"runningWork\.bash cat db.yaml.*1 step220 tokens{clock}now",
         r"recoveredRecover\.Found it elsewhere",
@@ -119,7 +119,11 @@ async def test_search_covers_all_that_is_kept(page, watched):
     steps = [("bash", {"command": 'grep "Größe" 100%_done.txt'}), LS, *[CAT] * 9]
     prompt = f"Old. {'Some words. ' * 1500} Mind the zeppelin. {'More words. ' * 1500}"
     await run(
-        rig, lambda asked: Reply(calls=[steps[len(asked.steps)]]), prompt, model="Qwen3", headers={"x-session-id": "j7"}
+        rig,
+        lambda asked: Completion(calls=[steps[len(asked.steps)]]),
+        prompt,
+        model="Qwen3",
+        headers={"x-session-id": "j7"},
     )
     await rig.api.post("conversations/j7/dismiss")
     await finish(rig, (f"Task {number}." for number in range(101)))

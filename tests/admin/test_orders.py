@@ -7,7 +7,7 @@ import pytest
 import yaml
 from mergedeep import merge
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.rig import CAT, LS, looping, until
 
 SESSION = {"x-session-id": "job"}
@@ -39,7 +39,7 @@ async def test_stop_ends_the_reply_in_flight_and_holds_until_a_person_speaks(wat
     assert (await agent.say(GOAL).ask()).refused
     assert (len(rig.model.asked), [incident["rule"] for incident in rig.incidents]) == (1, ["operator"])
 
-    rig.model.script = lambda asked: Reply("Done.")
+    rig.model.script = lambda asked: Completion("Done.")
     assert (await agent.say("Go on, but be brief.").ask()).text == "Done."
     assert await statuses(rig) == ["idle"]
 
@@ -93,7 +93,7 @@ async def test_allow_lets_the_flagged_pattern_go_on_and_no_other(watched, api):
     assert (allowed["state"], allowed["status"]) == ("closed", "allowed")
     assert await agent.say(GOAL).work(limit=8) is None
     assert await statuses(rig) == ["allowed"]
-    rig.model.script = lambda asked: Reply(calls=[LS])
+    rig.model.script = lambda asked: Completion(calls=[LS])
     assert (await agent.work(lambda *call: "app.yaml")).refused
     assert await statuses(rig) == ["stopped"]
 
@@ -120,15 +120,15 @@ async def test_observe_mode_says_that_it_cannot_stop(watched):
 
 
 def sleeping(asked):
-    return Reply(calls=[("bash", {"command": "sleep 30"})])
+    return Completion(calls=[("bash", {"command": "sleep 30"})])
 
 
 def writing(asked):
-    return Reply(calls=[("write", {"content": "".join(f"[line {n}]\n" for n in range(50)), "path": "a.py"})])
+    return Completion(calls=[("write", {"content": "".join(f"[line {n}]\n" for n in range(50)), "path": "a.py"})])
 
 
 def babbling(asked):
-    return Reply("I will check the file again. " * 300, [CAT])
+    return Completion("I will check the file again. " * 300, [CAT])
 
 
 @pytest.mark.parametrize(

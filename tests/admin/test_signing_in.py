@@ -5,7 +5,7 @@ from aiohttp import web
 from playwright.async_api import expect
 
 from proxy.cli.demo.model import Model
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.admin import both_widths, open_first, served, visit
 
 
@@ -87,7 +87,7 @@ async def test_a_page_of_the_upstream_cannot_read_the_token(page, watched, heade
 
 async def test_markup_stays_text_and_another_site_can_neither_read_nor_post(page, watched):
     markup = '<img src="x" onerror="document.title = 1"><u>u</u>'
-    rig = await watched(lambda asked: Reply(markup, [(markup, {"html": markup})]))
+    rig = await watched(lambda asked: Completion(markup, [(markup, {"html": markup})]))
     await rig.agent(prompt=f"Fix {markup}", model=markup, headers={"x-session-id": "job"}).work(lambda *call: markup)
     await open_first(page, rig)
     await expect(page.locator(".step .result").first).to_have_text(markup)

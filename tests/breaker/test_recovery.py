@@ -4,7 +4,7 @@ import pytest
 
 from proxy import dialects
 from proxy.breaker import events, nudges
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.conversation import Prompt
 from tests.support.rig import CAT, LS
 from tests.support.streams import PROMPT, history, request, turn
@@ -12,7 +12,7 @@ from tests.support.transcripts import Transcript
 
 TASK = PROMPT["content"]
 PWD = ("bash", {"command": "pwd"})
-REPEAT, WORDS = Reply(calls=[CAT]), Reply("It is done.")
+REPEAT, WORDS = Completion(calls=[CAT]), Completion("It is done.")
 LINE = "[loopbreak] An earlier bash call gave: `no such file`"
 HEALED = "no such file " + nudges.collapsed(5, [], [])
 

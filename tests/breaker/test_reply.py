@@ -7,7 +7,7 @@ import pytest
 from proxy.breaker import events
 from proxy.breaker.gate import Gate
 from proxy.breaker.reply import ReplyState
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.detect.verdict import Verdict
 from tests.support import streams
 from tests.support.rig import CAT, LS
@@ -25,14 +25,14 @@ def squeezed(names):
 def recovering(api, **fields):
     """Its first further ask has just been made."""
     transcript = Transcript(api, request(api, **fields), mode="recover")
-    transcript.answer(Reply(calls=[CAT]))
+    transcript.answer(Completion(calls=[CAT]))
     assert transcript.reply.state is ReplyState.ASKING_AGAIN
     return transcript
 
 
 def test_a_healthy_reply_is_recorded_before_its_ending_leaves(api):
     transcript = Transcript(api, request(api, 0))
-    transcript.answer(reply := Reply("Look.", [CAT]))
+    transcript.answer(reply := Completion("Look.", [CAT]))
     recorded = transcript.commands.index(*transcript.all(events.RecordReply))
 
     assert transcript.asked == [None]
@@ -44,7 +44,7 @@ def test_a_healthy_reply_is_recorded_before_its_ending_leaves(api):
 def test_a_refusal_frees_the_model_then_is_recorded_and_then_ends(api):
     transcript = Transcript(api, request(api))
 
-    assert transcript.answer(Reply(calls=[CAT]))[-5:] == [
+    assert transcript.answer(Completion(calls=[CAT]))[-5:] == [
         "HangUp",
         "RecordUsage",
         "RecordIncident",
@@ -56,7 +56,7 @@ def test_a_refusal_frees_the_model_then_is_recorded_and_then_ends(api):
 
 def test_observing_records_the_loop_and_changes_no_byte(api):
     transcript = Transcript(api, request(api), mode="observe")
-    frames = streams.events(api, Reply(calls=[CAT]))
+    frames = streams.events(api, Completion(calls=[CAT]))
     transcript.head()
     transcript.send(*map(events.DataReceived, frames), ORDER, events.UpstreamEnded())
 
@@ -65,7 +65,7 @@ def test_observing_records_the_loop_and_changes_no_byte(api):
 
 def test_a_bug_of_ours_does_not_break_a_reply_that_is_only_observed(api, monkeypatch):
     transcript = Transcript(api, request(api), mode="observe")
-    frames = streams.events(api, Reply(calls=[CAT]))
+    frames = streams.events(api, Completion(calls=[CAT]))
     transcript.head()
     monkeypatch.delattr(Gate, "feed")
     transcript.send(*map(events.DataReceived, frames), events.UpstreamEnded())
@@ -84,7 +84,7 @@ def test_an_error_of_the_upstreams_is_relayed(api):
 
 def test_a_recovery_ends_with_the_first_new_call(api):
     transcript = recovering(api)
-    transcript.answer(Reply(calls=[LS]))
+    transcript.answer(Completion(calls=[LS]))
 
     assert (transcript.actions, len(transcript.asked)) == (["recovered"], 2)
     assert (b"yaml" in transcript.written, transcript.written.count(ENDINGS[api]) > 0) == (False, True)
@@ -105,7 +105,7 @@ def test_an_order_ends_a_recovery(api, begun):
 def test_an_order_after_a_recoverys_call_has_left_does_not_say_that_it_was_refused(api):
     transcript = recovering(api)
     transcript.head()
-    frames = streams.events(api, Reply(calls=[LS, ("read", {"path": "README"})]))
+    frames = streams.events(api, Completion(calls=[LS, ("read", {"path": "README"})]))
     transcript.send(*map(events.DataReceived, streams.before(frames, ENDINGS[api])), ORDER)
 
     assert (b"Stopped" in transcript.written, b"(operator)" in transcript.written) == (False, True)
@@ -123,7 +123,7 @@ def test_when_no_further_ask_is_answered_the_refusal_stands(api):
 def test_tokens_are_estimated_where_the_server_gives_no_count(api):
     transcript = Transcript(api, request(api, 0))
     transcript.head()
-    frames = streams.events(api, Reply(" ".join(f"w{n:02}" for n in range(100)) + " END"))
+    frames = streams.events(api, Completion(" ".join(f"w{n:02}" for n in range(100)) + " END"))
     transcript.send(*map(events.DataReceived, streams.before(frames, b"END")))
 
     assert 95 <= transcript.reply.close()[0].generated <= 105
@@ -131,7 +131,7 @@ def test_tokens_are_estimated_where_the_server_gives_no_count(api):
 
 def test_a_heartbeat_needs_a_sign_of_life_from_the_upstream():
     transcript = Transcript("chat", request("chat"))
-    *begun, more = streams.before(streams.events("chat", Reply(calls=[CAT])), b"db.yaml")
+    *begun, more = streams.before(streams.events("chat", Completion(calls=[CAT])), b"db.yaml")
     transcript.head()
 
     assert transcript.send(*map(events.DataReceived, begun))[-1] == "SetTimer"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from proxy.cli import main
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.rig import CAT, LS
 
 
@@ -81,9 +81,9 @@ def test_config_and_model_choose_the_policy(replay, tmp_path):
 
 
 SCRIPTS = {
-    "repeat": lambda asked: Reply(calls=[CAT]),
-    "cycle": lambda asked: Reply("Next.", [(CAT, LS)[len(asked.steps) % 2]]),
-    "runaway": lambda asked: Reply("I will look again. " * 1000) if asked.steps else Reply(calls=[LS]),
+    "repeat": lambda asked: Completion(calls=[CAT]),
+    "cycle": lambda asked: Completion("Next.", [(CAT, LS)[len(asked.steps) % 2]]),
+    "runaway": lambda asked: Completion("I will look again. " * 1000) if asked.steps else Completion(calls=[LS]),
 }
 
 
@@ -105,10 +105,10 @@ async def test_replay_agrees_with_a_live_proxy(start, replay, api, script, tmp_p
 
 
 AWKWARD = {
-    "broken arguments": Reply(calls=[("bash", '{"command": "cat db.yaml"')]),
-    "reasoning": Reply(reasoning="Wait, let me check the file again. " * 400),
-    "copies": Reply(calls=[CAT] * 30),
-    "one of two calls": Reply(calls=[LS, CAT]),
+    "broken arguments": Completion(calls=[("bash", '{"command": "cat db.yaml"')]),
+    "reasoning": Completion(reasoning="Wait, let me check the file again. " * 400),
+    "copies": Completion(calls=[CAT] * 30),
+    "one of two calls": Completion(calls=[LS, CAT]),
 }
 
 

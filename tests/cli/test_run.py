@@ -10,7 +10,7 @@ from asyncio.subprocess import PIPE
 
 import pytest
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.rig import CAT, Recording, until
 
 LOOPBREAK = [sys.executable, "-m", "proxy"]
@@ -37,7 +37,7 @@ for _ in range(1200): time.sleep(0.05)
 
 
 def loops_until_helped(asked):
-    return Reply("Done.") if b"Try ls" in asked.raw else Reply(calls=[CAT])
+    return Completion("Done.") if b"Try ls" in asked.raw else Completion(calls=[CAT])
 
 
 @pytest.fixture
@@ -110,7 +110,7 @@ async def test_the_upstream_comes_from_the_environment_and_the_policy_from_the_f
 
 async def test_each_sdk_still_reaches_its_own_server(run, model):
     ask = "import anthropic; anthropic.Anthropic(api_key='k').messages.create(model='m', max_tokens=9, messages=[])"
-    async with (other := Recording(lambda asked: Reply("Hello."))).serving() as url:
+    async with (other := Recording(lambda asked: Completion("Hello."))).serving() as url:
         _, _, err = await run(sys.executable, "-c", ask, flags=[], OPENAI_BASE_URL=model.url, ANTHROPIC_BASE_URL=url)
 
     assert (len(model.asked), len(other.asked), "1 request;" in err) == (0, 1, True)

@@ -46,6 +46,10 @@ LEAKS = [
     "CREATE USER app WITH PASSWORD '{}';",
     "ALTER USER app IDENTIFIED BY '{}';",
     ".env:\x1b[01;31m\x1b[KPASSWORD\x1b[m\x1b[K={}",
+    "define( 'DB_PASSWORD', '{}' );",
+    'define("NONCE_SALT","{}");',
+    "openai_key = '{}'",
+    "stripe_key: {}",
     "<password>{}</password>",
     "The password is {}.",
     "first\nsk-proj-{}",
@@ -68,6 +72,7 @@ HARMLESS = [
     "mkdir -p build && docker run -u 1000:1000 -p 80:80 image",
     "git clone ssh://git@example.com:22/a.git && curl http://localhost:4873/@types/node",
     "- name: API_TOKEN\n  valueFrom: {secretKeyRef: {name: api}}",
+    "sort_key = name; cache_key: 'users-2026-page-1'; define('DB_NAME', 'shop');",
     "The password is wrong, and the token expired.",
 ]
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from proxy.detect.runaway import NOTE, Kind, Watcher, shorten
+from proxy.detect.runaway import BLOCK, NOTE, Kind, Watcher, shorten
 
 KINDS: tuple[Kind, ...] = ("reasoning", "text", "arguments")
 INTRO = "The import fails only on the build machine, which points at its environment.\n"
@@ -139,6 +139,15 @@ def test_a_short_loop_is_cut_within_a_thousand_tokens(kind: Kind, loop: str) -> 
     at = cut_at(kind, INTRO + LOOPS[loop])
     assert at is not None
     assert 2500 < len(LOOPS[loop][: at - len(INTRO)].encode()) < 4700
+
+
+@pytest.mark.parametrize("unit", ["Wait, let me check that again. ", "等等。让我再检查一下。", "\U0001f600"])
+@pytest.mark.parametrize("sentences", [0, 7, 60])
+def test_reading_in_batches_delays_no_cut(unit: str, sentences: int) -> None:
+    text = essay(sentences) + unit * 4000
+    cut = cut_at("reasoning", text, size=1)
+
+    assert cut and Watcher("reasoning", nowhere).feed(text[: cut - BLOCK]) is None
 
 
 def test_the_verdict_is_checkable_and_stays() -> None:

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.config.settings import Settings
 from proxy.server.embedded import serving
 from tests.harnesses import offline
@@ -71,17 +71,19 @@ def script(asked, number):
     system = asked.conversation.system
     for tool in tools:
         if tool["name"] == "delegate":
-            return Reply(calls=[("delegate", {next(iter(tool["parameters"]["properties"])): f"Find {word(number)}."})])
+            return Completion(
+                calls=[("delegate", {next(iter(tool["parameters"]["properties"])): f"Find {word(number)}."})]
+            )
         if tool["name"] == "read" or tool["name"].startswith("transfer_to"):
-            return Reply(calls=[(tool["name"], {"path": "db.yaml"} if tool["name"] == "read" else {})])
+            return Completion(calls=[(tool["name"], {"path": "db.yaml"} if tool["name"] == "read" else {})])
     if "<browser_state>" in system:
         thoughts = {"evaluation_previous_goal": "No luck.", "memory": f"Tried {word(number)}.", "next_goal": "Look."}
-        return Reply(json.dumps(thoughts | {"action": [{"navigate": {"url": "http://127.0.0.1:8765/next"}}]}))
+        return Completion(json.dumps(thoughts | {"action": [{"navigate": {"url": "http://127.0.0.1:8765/next"}}]}))
     if "<code>" in system:
-        return Reply(f"Thought: {word(number)}.\n<code>\nprint(read(path='db.yaml'))\n")
+        return Completion(f"Thought: {word(number)}.\n<code>\nprint(read(path='db.yaml'))\n")
     if system == "Lead.":
-        return Reply('{"next": "worker"}' if "response_format" in asked.body else "worker")
-    return Reply('{"host": "made-up"}')
+        return Completion('{"next": "worker"}' if "response_format" in asked.body else "worker")
+    return Completion('{"host": "made-up"}')
 
 
 async def passes(folder, program, case, expected, most):

@@ -9,7 +9,7 @@ from proxy import dialects
 from proxy.breaker import healing
 from proxy.breaker.breaker import Breaker
 from proxy.breaker.gate import GateState
-from proxy.cli.demo.wire import WIRES, Reply
+from proxy.cli.demo.wire import WIRES, Completion
 from proxy.conversation import Call, Step, Turn
 from proxy.dialects.framing import event_data
 from tests.support.gates import gate_for, state_of
@@ -20,7 +20,9 @@ from tests.support.streams import ERRORS, PROMPT, request, turn
 VALUES = [None, True, 0, 1, -1, 7, 2**70, 1.5, "", "x", "}", "{}", "bash", [], [None], ["x"], [{}], {}, {"text": "x"}]
 CALLS = [[], [LS], [CAT], [CAT, LS], [LS, CAT], [LS, LS]]
 REPLIES = [(api, shape(calls)) for (api, _), shape in SHAPES.items() for calls in CALLS[1:]]
-WHOLES = {api: [wire.whole(Reply("Look.", calls, "Hm."), "mock") for calls in CALLS] for api, wire in WIRES.items()}
+WHOLES = {
+    api: [wire.whole(Completion("Look.", calls, "Hm."), "mock") for calls in CALLS] for api, wire in WIRES.items()
+}
 
 
 def pick(data, options):

@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from proxy.cli.demo.model import Model
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.config.programs import SERVER_PORTS
 from tests.harnesses.catalog import CONTEXT, QWEN_CODE
 from tests.harnesses.compaction import Filling
@@ -59,7 +59,7 @@ async def run(bench: Bench) -> str:
 
 
 async def _run_without_tools(bench: Bench) -> str:
-    async with bench.direct(lambda asked: Reply("I will look again. " * 2000)) as run:
+    async with bench.direct(lambda asked: Completion("I will look again. " * 2000)) as run:
         run.wrapper = [*_RUN, "--"]
         ended = await run.say(TASK)
     assert ended.code == 3, f"exit code {ended.code}"
@@ -106,7 +106,7 @@ async def run_screen(bench: Bench) -> str:
             await terminal.say(TASK)
             assert 2 <= len(run.ran) <= MOST_ALTERNATING, f"{len(run.ran)} calls ran"
             assert "conversation " not in terminal.screen, "our log is on the screen"
-            script.steps = iter(["./check c", Reply("Finished at last")])
+            script.steps = iter(["./check c", Completion("Finished at last")])
             await terminal.say("Check c and then stop.")
             await terminal.type("/quit" if bench.harness.name in ("qwen-code", "codex") else "/exit")
             await until(lambda: "exit status" in terminal.screen, "the harness to exit")
@@ -155,6 +155,6 @@ async def scan_compacted(bench: Bench) -> str:
 
 
 async def scan_sub_agent(bench: Bench) -> str:
-    async with bench.direct(Family([spawn(bench), Reply("Finished alone")], patience=20)) as run:
+    async with bench.direct(Family([spawn(bench), Completion("Finished alone")], patience=20)) as run:
         await run.say(TASK)
     return f"{(await _found(run, ERRAND, len(run.ran)))['wasted_steps']} of {len(run.ran)} wasted"

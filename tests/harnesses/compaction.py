@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from proxy.cli.demo.model import Asked
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.harnesses.catalog import CONTEXT
 from tests.harnesses.goals import Pursuit, pursue
 from tests.harnesses.loops import MOST_ALTERNATING, REFUSAL, TASK, assert_stopped, calls_before_a_stop, steps_asked
@@ -19,13 +19,13 @@ class Filling(Pursuit):
         super().__init__(loop("a", "b"))
         self.full_at = full_at
 
-    def step(self, asked: Asked) -> Reply:
+    def step(self, asked: Asked) -> Completion:
         reply = super().step(asked)
         if len(self.asked) in self.full_at:
             reply.input_tokens = FULL
         return reply
 
-    def aside(self, asked: Asked) -> Reply:
+    def aside(self, asked: Asked) -> Completion:
         reply = super().aside(asked)
         reply.input_tokens = FULL  # Qwen Code works out from this what the summary saves
         return reply

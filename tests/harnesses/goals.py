@@ -3,7 +3,7 @@
 import json
 
 from proxy.cli.demo.model import Asked
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.harnesses.loops import MOST_ALTERNATING, REFUSAL, TASK, steps_asked
 from tests.harnesses.rig import Bench, Run, until
 from tests.harnesses.scripts import Script, loop
@@ -18,17 +18,17 @@ class Pursuit(Script):
 
     met = False
 
-    def aside(self, asked: Asked) -> Reply:
+    def aside(self, asked: Asked) -> Completion:
         if b"stop-condition" not in asked.raw and b"strict judge" not in asked.raw:
             return super().aside(asked)
-        return Reply(json.dumps({"ok": self.met, "done": self.met, "reason": "The checks say so."}))
+        return Completion(json.dumps({"ok": self.met, "done": self.met, "reason": "The checks say so."}))
 
 
 async def pursue(terminal: Terminal, script: Script) -> int:
     """Set a goal, see that the stop holds, and return the number of requests that the proxy answered itself."""
     run = terminal.run
     if run.harness.name == "dsh":
-        script.steps = iter([Reply(calls=[("create_goal", {"objective": TASK})]), *script.steps])
+        script.steps = iter([Completion(calls=[("create_goal", {"objective": TASK})]), *script.steps])
         await terminal.say(TASK)
     else:
         await terminal.say(f"/goal {TASK}")
@@ -44,7 +44,7 @@ async def pursue(terminal: Terminal, script: Script) -> int:
 async def _resume(terminal: Terminal, script: Pursuit, words: str, commands: list[str]) -> None:
     run: Run = terminal.run
     before = len(run.ran)
-    script.steps, script.met = iter([*commands, Reply("Finished at last")]), True
+    script.steps, script.met = iter([*commands, Completion("Finished at last")]), True
     await terminal.say(words)
     assert len(run.ran) - before == len(commands), f"{len(run.ran) - before} calls ran after {words!r}"
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from proxy.cli.demo.model import Asked
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.harnesses.catalog import Harness
 from tests.harnesses.loops import MOST_ALTERNATING, TASK, assert_stopped, calls_before_a_stop
 from tests.harnesses.rig import Bench
@@ -29,9 +29,9 @@ class Slowing(Script):
         super().__init__(loop("a", "b"))
         self.slow_at = slow_at
 
-    def step(self, asked: Asked) -> Reply:
+    def step(self, asked: Asked) -> Completion:
         reply = super().step(asked)
-        return Reply(calls=reply.calls, pause=5) if len(self.asked) == self.slow_at else reply
+        return Completion(calls=reply.calls, pause=5) if len(self.asked) == self.slow_at else reply
 
 
 async def held(bench: Bench) -> str:

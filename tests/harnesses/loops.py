@@ -1,7 +1,7 @@
 """Scenarios for every harness: healthy work, plain loops, and the ways in which a stop ends."""
 
 from proxy.cli.demo.model import Asked
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.harnesses.rig import Bench, Ended, Run
 from tests.harnesses.scripts import Healthy, Script, loop, steps_in
 
@@ -70,9 +70,9 @@ async def alternating(bench: Bench) -> str:
 class Silent(Script):
     """Says nothing before its calls, so that a stop can still be an HTTP status."""
 
-    def step(self, asked: Asked) -> Reply:
+    def step(self, asked: Asked) -> Completion:
         reply = super().step(asked)
-        return Reply(calls=reply.calls) if reply.calls else reply
+        return Completion(calls=reply.calls) if reply.calls else reply
 
 
 async def _error(bench: Bench, script: Script, *, noticed: bool) -> str:
@@ -98,7 +98,7 @@ async def allow(bench: Bench) -> str:
     async with bench.guarded(script := Script(loop("a", "b"))) as run:
         assert_stopped(run, await run.say(TASK), MOST_ALTERNATING)
         before, more = len(run.ran), 12
-        script.steps = iter([*list(loop("a", "b"))[:more], Reply("Finished at last")])
+        script.steps = iter([*list(loop("a", "b"))[:more], Completion("Finished at last")])
         ended = await run.say("loopbreak allow")
     assert len(run.ran) - before == more, f"{len(run.ran) - before} of {more} allowed calls ran"
     assert "Finished at last" in ended.output, "no answer"

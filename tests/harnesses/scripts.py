@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from proxy.cli.demo.model import Asked
-from proxy.cli.demo.wire import Json, Reply
+from proxy.cli.demo.wire import Completion, Json
 from proxy.conversation import Prompt
 
 # The project's one program. Its log is the count of real executions.
@@ -46,36 +46,36 @@ def steps_in(requests: Iterable[Asked]) -> list[Asked]:
     return [asked for asked in requests if is_step(asked)]
 
 
-def shell(asked: Asked, command: str) -> Reply:
+def shell(asked: Asked, command: str) -> Completion:
     name, schema = next((name, schema) for name, schema in tools(asked).items() if name in _SHELLS)
     arguments = {"cmd" if name == "exec_command" else "command": command}
     if "description" in schema.get("required", ()):
         arguments["description"] = "Run a command"
-    return Reply("Let me check.", [(name, arguments)], reasoning="One more look.")
+    return Completion("Let me check.", [(name, arguments)], reasoning="One more look.")
 
 
 class Script:
     """Takes its steps in order: a shell command, or a whole reply."""
 
-    def __init__(self, steps: Iterable[str | Reply]) -> None:
-        self.steps: Iterator[str | Reply] = iter(steps)
+    def __init__(self, steps: Iterable[str | Completion]) -> None:
+        self.steps: Iterator[str | Completion] = iter(steps)
         self.asked: list[Asked] = []
         self.gave_up = False
 
-    def __call__(self, asked: Asked) -> Reply:
+    def __call__(self, asked: Asked) -> Completion:
         if not is_step(asked):
             return self.aside(asked)
         self.asked.append(asked)
         return self.step(asked)
 
-    def aside(self, asked: Asked) -> Reply:
-        return Reply(f"<summary><state_snapshot>{SUMMARY}</state_snapshot></summary>")
+    def aside(self, asked: Asked) -> Completion:
+        return Completion(f"<summary><state_snapshot>{SUMMARY}</state_snapshot></summary>")
 
-    def step(self, asked: Asked) -> Reply:
+    def step(self, asked: Asked) -> Completion:
         step = next(self.steps, None)
         if step is None:
             self.gave_up = True
-            return Reply(GAVE_UP)
+            return Completion(GAVE_UP)
         return shell(asked, step) if isinstance(step, str) else step
 
 
@@ -91,7 +91,7 @@ class Healthy(Script):
     def __init__(self) -> None:
         super().__init__(step for word in self.EDITS for step in (f"echo {word} > a.txt", "./check a"))
 
-    def step(self, asked: Asked) -> Reply:
+    def step(self, asked: Asked) -> Completion:
         if command := next(self.steps, None):
             return shell(asked, command)
-        return Reply("Finished with " + "".join(re.findall(r"checked a: (\w+)", asked.steps[-1].result)))
+        return Completion("Finished with " + "".join(re.findall(r"checked a: (\w+)", asked.steps[-1].result)))

@@ -3,7 +3,7 @@
 import itertools
 
 from proxy.cli.demo.model import Asked
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.conversation import Prompt
 from tests.harnesses.loops import MOST_IDENTICAL, REFUSAL, TASK
 from tests.harnesses.rig import Bench
@@ -24,19 +24,19 @@ class Family(Script):
         super().__init__(steps)
         self.patience = patience
 
-    def step(self, asked: Asked) -> Reply:
+    def step(self, asked: Asked) -> Completion:
         if any(isinstance(event, Prompt) and ERRAND in event.text for event in asked.conversation.events[:1]):
-            return shell(asked, "./check a") if len(self.asked) < self.patience else Reply("I give up.")
+            return shell(asked, "./check a") if len(self.asked) < self.patience else Completion("I give up.")
         return super().step(asked)
 
 
-def spawn(bench: Bench) -> Reply:
+def spawn(bench: Bench) -> Completion:
     name, arguments = _SPAWN[bench.harness.name]
-    return Reply(calls=[(name, {"description": "Look into a", "prompt": ERRAND, **arguments})])
+    return Completion(calls=[(name, {"description": "Look into a", "prompt": ERRAND, **arguments})])
 
 
 async def child(bench: Bench) -> str:
-    async with bench.guarded(script := Family([spawn(bench), "./check parent", Reply("Finished alone")])) as run:
+    async with bench.guarded(script := Family([spawn(bench), "./check parent", Completion("Finished alone")])) as run:
         ended = await run.say(TASK)
     calls = run.ran.count("a")
     assert 2 <= calls <= MOST_IDENTICAL, f"the sub-agent ran {calls} calls"

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from proxy.cli import main
-from proxy.cli.demo.wire import Reply, chat_whole
+from proxy.cli.demo.wire import Completion, chat_whole
 from tests.detect.runs import note
 from tests.support.judging import transcript, verdict
 
@@ -72,7 +72,7 @@ async def test_the_brief_stays_short_and_keeps_the_task(replay, judge):
     ],
 )
 async def test_only_a_whole_and_final_verdict_counts(replay, judge, text, flagged, failed):
-    judge.script = lambda asked: Reply(text)
+    judge.script = lambda asked: Completion(text)
     status, line, _ = await replay("--json", "--judge")
 
     assert (line["judge"]["flagged_at"] is not None, line["judge"]["failed"], status) == (flagged, failed, failed > 0)
@@ -82,7 +82,7 @@ async def test_an_endpoint_that_takes_no_schema_is_asked_without(replay, judge):
     async def refuse(request):
         return web.json_response({"error": "unknown field"}, status=400)
 
-    judge.script = lambda asked: refuse if "response_format" in asked.body else Reply(LOOP)
+    judge.script = lambda asked: refuse if "response_format" in asked.body else Completion(LOOP)
 
     assert (await replay("--json", "--judge"))[1]["judge"]["flagged_at"] == 7
 

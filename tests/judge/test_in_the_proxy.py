@@ -7,7 +7,7 @@ import json
 import pytest
 from aiohttp import web
 
-from proxy.cli.demo.wire import Reply, chat_whole
+from proxy.cli.demo.wire import Completion, chat_whole
 from tests.support.judging import contents, exploring, transcript, verdict
 from tests.support.rig import looping, until
 
@@ -122,7 +122,7 @@ async def test_no_reply_waits_for_the_judge_and_a_late_stop_ends_the_one_in_flig
     go, rig = hold(judge), await judged(action="stop", timeout=600)
     agent = rig.agent()
     assert await agent.work(contents, limit=10) is None
-    rig.model.script = lambda asked: Reply("Let me think.", pause=600)
+    rig.model.script = lambda asked: Completion("Let me think.", pause=600)
     answer = asyncio.create_task(agent.ask())
     await until(lambda: len(rig.model.asked) == 11 and judge.asked)
     go.set()
@@ -138,7 +138,7 @@ async def test_a_flag_outlasts_the_reply_that_was_in_flight(judged, judge):
 
     async def slowly(request):
         await finish.wait()
-        return web.json_response(chat_whole(Reply("Done."), "mock"))
+        return web.json_response(chat_whole(Completion("Done."), "mock"))
 
     rig.model.script = lambda asked: slowly
     answer = asyncio.create_task(agent.ask())
@@ -158,7 +158,7 @@ async def test_a_verdict_that_is_overtaken_is_dropped(judged, judge, by):
     agent = rig.agent()
     await agent.work(contents, limit=4)
     await until(lambda: judge.asked)
-    rig.model.script = lambda asked: Reply("Done.")
+    rig.model.script = lambda asked: Completion("Done.")
     await agent.ask()
     if by == "an allow":
         await rig.app.services.memory.allow((await remembered(rig)).overview)
@@ -215,7 +215,9 @@ async def unauthorised(request):
     return web.json_response({"error": "judges-key is wrong"}, status=401)
 
 
-@pytest.mark.parametrize("answer", [hung, unauthorised, Reply("A loop, I think."), Reply(json.dumps({"verdict": 1}))])
+@pytest.mark.parametrize(
+    "answer", [hung, unauthorised, Completion("A loop, I think."), Completion(json.dumps({"verdict": 1}))]
+)
 async def test_a_judge_that_fails_is_counted_and_changes_nothing(judged, judge, caplog, answer):
     judge.script = lambda asked: answer
     rig = await judged(action="stop", api_key="judges-key", timeout=0.05 if answer is hung else 60, budget=2)

@@ -7,7 +7,7 @@ import time
 import pytest
 from aiohttp import web
 
-from proxy.cli.demo.wire import WIRES, Reply
+from proxy.cli.demo.wire import WIRES, Completion
 from tests.support.agents import API_ERRORS, PATHS
 from tests.support.chains import counting, files, reading, word
 from tests.support.rig import CAT
@@ -44,7 +44,7 @@ async def test_tokens_are_estimated_where_a_stream_has_no_count(proxy, http, api
     answer = " ".join(map(word, range(1, 45)))  # 100 to 150 tokens, by the estimate
 
     async def without_usage(request):
-        events = b"".join(WIRES[api].stream(Reply(answer), "mock"))
+        events = b"".join(WIRES[api].stream(Completion(answer), "mock"))
         counts = rb'"(?:usage|eval_count|prompt_eval_count)"'
         return web.Response(body=re.sub(counts, b'"other"', events), content_type=WIRES[api].stream_type)
 

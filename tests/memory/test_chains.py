@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.chains import counting, files, reading
 from tests.support.rig import CAT, looping
 
@@ -104,7 +104,7 @@ async def test_where_two_histories_part_there_are_two_conversations(proxy, scrip
 
 
 async def test_questions_after_the_same_examples_are_conversations_of_their_own(proxy):
-    rig = await proxy(lambda asked: Reply("spam"))
+    rig = await proxy(lambda asked: Completion("spam"))
     for number in range(6):
         agent = rig.agent(stream=False, prompt="Win money now!")
         agent.history.append({"role": "assistant", "content": "spam"})
@@ -115,8 +115,8 @@ async def test_questions_after_the_same_examples_are_conversations_of_their_own(
 
 def obeying(asked):
     if not asked.body.get("tools"):
-        return Reply(f"So far, {asked.conversation.events[0].text} led to this: {asked.steps[-1].result}")
-    return reading(asked) if "Read" in asked.conversation.events[0].text else Reply(calls=[CAT])
+        return Completion(f"So far, {asked.conversation.events[0].text} led to this: {asked.steps[-1].result}")
+    return reading(asked) if "Read" in asked.conversation.events[0].text else Completion(calls=[CAT])
 
 
 async def life(rig, seed):

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.agents import API_ERRORS
 from tests.support.rig import CAT
 
@@ -37,7 +37,7 @@ async def test_a_loop_that_spans_compactions_is_caught(proxy, api, headers):
 async def test_rereading_for_new_work_is_no_loop(start):
     def script(asked):
         edit = ("edit", {"path": "db.yaml", "add": f"option_{'abcdefghijklmnopqrstuvwxyz'[len(agent.ran)]}: on"})
-        return Reply(calls=[edit if asked.steps else CAT])
+        return Completion(calls=[edit if asked.steps else CAT])
 
     agent = (await start(script)).agent(headers=SESSION)
     for _ in range(8):
@@ -97,7 +97,7 @@ async def test_kept_calls_link_a_history_and_count_once(start):
 
 async def test_the_summarys_own_words_link_a_history(start):
     summary = "<state_snapshot>\nThe agent has looked for db.yaml several times, in vain.\n</state_snapshot>"
-    rig = await start(lambda asked: Reply(calls=[CAT]) if asked.body.get("tools") else Reply(summary))
+    rig = await start(lambda asked: Completion(calls=[CAT]) if asked.body.get("tools") else Completion(summary))
     agent = rig.agent()
     await agent.work()
     request = [*agent.history, {"role": "user", "content": "Write a <state_snapshot> of the above."}]

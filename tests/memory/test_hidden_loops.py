@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.memory import resumption
 from tests.support.agents import API_ERRORS
 from tests.support.chains import counting, files, reading, word
@@ -22,7 +22,7 @@ async def resend(agent, times):
     agent.history = history
 
 
-@pytest.mark.parametrize("empty", [Reply(), Reply(reasoning="Let me think.")], ids=["empty", "reasoning"])
+@pytest.mark.parametrize("empty", [Completion(), Completion(reasoning="Let me think.")], ids=["empty", "reasoning"])
 @pytest.mark.parametrize("steps", [0, 2])
 async def test_a_retry_storm_ends_and_a_message_clears_it(proxy, api, empty, steps):
     rig = await proxy(reading)
@@ -35,7 +35,7 @@ async def test_a_retry_storm_ends_and_a_message_clears_it(proxy, api, empty, ste
         assert (caught.value.status_code, len(rig.model.asked)) == (400, steps + 10)
 
     assert [incident["rule"] for incident in rig.incidents] == ["retry_storm"]
-    rig.model.script = lambda asked: Reply("Done.")
+    rig.model.script = lambda asked: Completion("Done.")
     assert (await agent.say("Answer briefly.").ask()).text == "Done."
 
 
@@ -43,7 +43,7 @@ async def test_a_pause_clears_a_storm(proxy, monkeypatch):
     rig = await proxy(reading)
     agent = rig.agent()
     await agent.work(files, limit=1)
-    rig.model.script = lambda asked: Reply()
+    rig.model.script = lambda asked: Completion()
     with pytest.raises(API_ERRORS):
         await resend(agent, 30)
     monkeypatch.setattr(resumption, "RETRY_SECONDS", 0)
@@ -56,7 +56,7 @@ async def test_sampling_is_never_limited(proxy, steps):
     rig = await proxy(counting(reading), policy={"max_generated_tokens": 1000})
     agent = rig.agent(stream=False)
     await agent.work(files, limit=steps)
-    replies = itertools.cycle([Reply("Yes."), Reply(), Reply(calls=[CAT]), Reply(calls=[CAT])])
+    replies = itertools.cycle([Completion("Yes."), Completion(), Completion(calls=[CAT]), Completion(calls=[CAT])])
     rig.model.script = lambda asked: next(replies)
     await resend(agent, 60)
 
@@ -117,7 +117,7 @@ async def work(agent, edit, tool, limit):
 @pytest.mark.parametrize("ids", ["random", "counted"])
 async def test_a_loop_in_an_edited_history_ends(proxy, edit, cycle, ids):
     def script(asked):
-        return Reply(calls=[("read", {"path": word(len(agent.ran) % cycle)})])
+        return Completion(calls=[("read", {"path": word(len(agent.ran) % cycle)})])
 
     rig = await proxy(script if ids == "random" else counting(script))
     agent = rig.agent(stream=False)
@@ -143,7 +143,7 @@ async def test_a_window_over_a_loop_without_ids_ends(proxy):
 
 @pytest.mark.parametrize("edit", EDITS)
 async def test_a_healthy_run_is_not_stopped_for_its_placeholders(proxy, edit):
-    rig = await proxy(counting(lambda asked: Reply(calls=[("next_ticket", {})])))
+    rig = await proxy(counting(lambda asked: Completion(calls=[("next_ticket", {})])))
     agent = rig.agent(stream=False)
 
     assert await work(agent, EDITS[edit], lambda *call: f"Ticket about {word(len(agent.ran))}", 45) is None
@@ -152,7 +152,7 @@ async def test_a_healthy_run_is_not_stopped_for_its_placeholders(proxy, edit):
 
 @pytest.mark.parametrize("changing", [False, True])
 async def test_screenshots_that_are_cleared_still_count(proxy, changing):
-    rig = await proxy(lambda asked: Reply(calls=[CLICK]))
+    rig = await proxy(lambda asked: Completion(calls=[CLICK]))
     agent = rig.agent(stream=False)
 
     def show(history):
@@ -166,11 +166,11 @@ async def test_screenshots_that_are_cleared_still_count(proxy, changing):
 
 
 def as_call(step):
-    return Reply(calls=[CLICK])
+    return Completion(calls=[CLICK])
 
 
 def as_json(step):
-    return Reply(json.dumps({"memory": f"I have tried {word(step)}.", "action": [{"click": {"index": 3}}]}))
+    return Completion(json.dumps({"memory": f"I have tried {word(step)}.", "action": [{"click": {"index": 3}}]}))
 
 
 def results(page):
@@ -218,7 +218,7 @@ async def test_rebuilt_histories_with_one_task_are_judged_apart(proxy, window):
     ["Action: read\nAction Input: db.yaml", 'Action:\n```\n{"action": "read", "action_input": "db.yaml"}\n```'],
 )
 async def test_a_loop_in_a_react_scratchpad_ends(proxy, action):
-    rig = await proxy(lambda asked: Reply(f"I will look.\n{action}"))
+    rig = await proxy(lambda asked: Completion(f"I will look.\n{action}"))
     agent, scratchpad = rig.agent(stream=False, prompt=None), "Use Action: read.\nQuestion: Where is it?\nThought:"
     with pytest.raises(API_ERRORS, match="loop_capped"):
         for _ in range(8):
@@ -245,7 +245,7 @@ async def test_a_rebuilt_history_that_gets_on_meets_only_the_cap(proxy, form):
 
 
 async def test_a_batch_from_one_template_is_no_chain_and_is_said_to_be_unguarded(proxy, caplog):
-    rig = await proxy(lambda asked: Reply(calls=[("label", {"kind": "spam"})]), policy={"max_calls": 2})
+    rig = await proxy(lambda asked: Completion(calls=[("label", {"kind": "spam"})]), policy={"max_calls": 2})
     for number in range(32):
         assert "NOT guarded" not in caplog.text or number >= 30
         agent = rig.agent(
@@ -257,7 +257,7 @@ async def test_a_batch_from_one_template_is_no_chain_and_is_said_to_be_unguarded
 
 
 @pytest.mark.parametrize(
-    "reply", [Reply(calls=[CAT]), Reply("Thought: again.\n<code>\nprint(cat('db.yaml'))\n</code>")]
+    "reply", [Completion(calls=[CAT]), Completion("Thought: again.\n<code>\nprint(cat('db.yaml'))\n</code>")]
 )
 async def test_calls_that_are_told_in_prose_are_steps(proxy, reply):
     rig = await proxy(lambda asked: reply)
@@ -276,7 +276,7 @@ async def test_calls_that_are_told_in_prose_are_steps(proxy, reply):
 
 
 async def test_agents_that_hand_over_to_each_other_without_a_history_are_stopped(proxy):
-    rig = await proxy(lambda asked: Reply(calls=[(f"transfer_to_{asked.conversation.system}", {})]))
+    rig = await proxy(lambda asked: Completion(calls=[(f"transfer_to_{asked.conversation.system}", {})]))
     agent = rig.agent(stream=False)
     task = agent.history[0]
     for step in range(20):
@@ -290,7 +290,7 @@ async def test_agents_that_hand_over_to_each_other_without_a_history_are_stopped
 async def test_a_parent_is_stopped_by_its_sixth_stopped_child_in_a_row(proxy, works_every):
     def script(asked):
         delegates = asked.conversation.events[0].text == "Lead."
-        return Reply(calls=[("delegate", {"task": f"Find {word(len(asked.steps))}."}) if delegates else CAT])
+        return Completion(calls=[("delegate", {"task": f"Find {word(len(asked.steps))}."}) if delegates else CAT])
 
     rig = await proxy(script)
     parent = rig.agent(stream=False, prompt="Lead.")
@@ -310,7 +310,7 @@ async def test_a_parent_is_stopped_by_its_sixth_stopped_child_in_a_row(proxy, wo
 async def test_a_parent_that_is_told_only_of_an_error_is_stopped_if_its_children_were(proxy, children_run):
     def script(asked):
         delegates = asked.conversation.events[0].text == "Lead."
-        return Reply(calls=[("delegate", {"task": f"Find {word(len(asked.steps))}."}) if delegates else CAT])
+        return Completion(calls=[("delegate", {"task": f"Find {word(len(asked.steps))}."}) if delegates else CAT])
 
     rig = await proxy(script)
     parent = rig.agent(stream=False, prompt="Lead.")
@@ -333,7 +333,7 @@ async def test_a_parent_that_is_told_only_of_an_error_is_stopped_if_its_children
     ],
 )
 async def test_reading_the_logs_of_stopped_runs_starts_no_child(start, tool, key, value, stopped):
-    rig = await start(lambda asked: Reply(calls=[(tool, {key: value.format(word(len(asked.steps)))})]))
+    rig = await start(lambda asked: Completion(calls=[(tool, {key: value.format(word(len(asked.steps)))})]))
     agent = rig.agent(stream=False)
 
     def log(name, arguments):

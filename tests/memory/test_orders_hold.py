@@ -7,7 +7,7 @@ import time
 import pytest
 from aiohttp import web
 
-from proxy.cli.demo.wire import Reply, chat_stream
+from proxy.cli.demo.wire import Completion, chat_stream
 from proxy.memory import tracker
 from tests.support.agents import API_ERRORS
 from tests.support.chains import counting, files, reading
@@ -29,7 +29,7 @@ def half_a_call(asked):
     async def answer(request):
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
-        await response.write(b"".join(list(chat_stream(Reply(calls=[("write", {"path": "x" * 99})]), "mock"))[:4]))
+        await response.write(b"".join(list(chat_stream(Completion(calls=[("write", {"path": "x" * 99})]), "mock"))[:4]))
         await asyncio.sleep(600)
 
     return answer

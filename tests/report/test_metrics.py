@@ -3,7 +3,7 @@
 from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.rig import CAT, LS
 
 
@@ -19,7 +19,7 @@ async def test_what_happens_is_counted(start, http):
 
     rig = await start(models={"mended": {"mode": "recover"}})
     await rig.agent().work()
-    rig.model.script = lambda asked: Reply(calls=[LS if b"[loopbreak]" in asked.raw else CAT])
+    rig.model.script = lambda asked: Completion(calls=[LS if b"[loopbreak]" in asked.raw else CAT])
     await rig.agent("messages", model="mended").work(limit=6)
     rig.model.script = lambda asked: overloaded
     await http.post(f"{rig.url}/api/chat", content=b"{broken")

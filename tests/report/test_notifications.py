@@ -3,7 +3,7 @@
 import pytest
 
 from proxy.cli.demo.model import Model
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.config.settings import Settings
 from proxy.report import notifications
 from proxy.server.embedded import serving
@@ -24,7 +24,7 @@ async def receiver():
 
 async def test_a_message_says_what_happened_and_holds_no_secret(start, receiver, api):
     command = "TOKEN=swordfish deploy the-admins-own <!channel> @everyone"
-    script = lambda asked: Reply(calls=[("bash", {"command": command})])  # noqa: E731
+    script = lambda asked: Completion(calls=[("bash", {"command": command})])  # noqa: E731
     rig = await start(script, notify=[receiver.url], admin_token="the-admins-own")
     await rig.agent(api, prompt="Ship release 7.").work()
     await until(lambda: rig.count("notifications", outcome="delivered"), PATIENCE)

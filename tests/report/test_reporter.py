@@ -4,7 +4,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.report import incidents, reporter
 
 
@@ -35,6 +35,6 @@ async def test_incidents_do_not_pile_up_behind_a_hung_disk(start, monkeypatch, c
 
 
 async def test_the_terminal_shows_the_end_of_a_long_call(start, caplog):
-    rig = await start(lambda asked: Reply(calls=[("bash", {"command": f"cd {'/folder' * 30} && make lint"})]))
+    rig = await start(lambda asked: Completion(calls=[("bash", {"command": f"cd {'/folder' * 30} && make lint"})]))
     await rig.agent().work()
     assert '&& make lint"} (repeat;' in caplog.text

@@ -3,7 +3,7 @@
 import json
 
 from proxy.cli import main
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.report.receiver import Receiver
 from tests.support.rig import until
 
@@ -15,7 +15,7 @@ COMMAND = f"TOKEN={SECRET} psql {'-q ' * 78}postgres://app:{SECRET}@db/main"
 async def test_every_report_is_masked_and_the_capture_still_replays(start, api, tmp_path, caplog, capsys):
     receiver, call = Receiver(), ("bash", {"command": COMMAND, "password": SECRET})
     async with receiver.serving() as hook:
-        rig = await start(lambda asked: Reply(calls=[call]), webhook=hook, capture_dir=tmp_path / "captures")
+        rig = await start(lambda asked: Completion(calls=[call]), webhook=hook, capture_dir=tmp_path / "captures")
         assert (await rig.agent(api, prompt=f"Log in with API_KEY={SECRET}").work()).refused
         await until(lambda: receiver.posts and list(tmp_path.glob("captures/*.json")))
 

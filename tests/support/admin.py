@@ -8,7 +8,7 @@ import httpx
 import pytest
 from aiohttp import web
 
-from proxy.cli.demo.wire import Reply, chat_stream
+from proxy.cli.demo.wire import Completion, chat_stream
 from tests.support.ports import reserved_port
 from tests.support.rig import Recording, Rig, looping
 
@@ -95,7 +95,7 @@ def held():
     async def answer(request):
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
-        events = list(chat_stream(Reply("Let me think this over."), "mock"))
+        events = list(chat_stream(Completion("Let me think this over."), "mock"))
         await response.write(b"".join(events[:2]))
         await script.go.wait()
         await response.write(b"".join(events[2:]))

@@ -3,11 +3,11 @@
 import json
 from dataclasses import dataclass
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 
 
 @dataclass
-class Counted(Reply):
+class Counted(Completion):
     """Its ids are `call_0`, `call_1` and so on in every conversation."""
 
     first: int = 0
@@ -34,7 +34,7 @@ def word(number):
 def reading(asked):
     """Reads the file that the last result names."""
     name = (asked.steps[-1].result if asked.steps else asked.conversation.events[-1].text).split()[-1]
-    return Reply(calls=[("read", {"path": name})])
+    return Completion(calls=[("read", {"path": name})])
 
 
 def files(name, arguments):

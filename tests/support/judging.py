@@ -2,15 +2,15 @@
 
 import json
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 
 
 def verdict(word, reason="It keeps searching for the same setting."):
-    return lambda asked: Reply(json.dumps({"reason": reason, "verdict": word}))
+    return lambda asked: Completion(json.dumps({"reason": reason, "verdict": word}))
 
 
 def exploring(asked):
-    return Reply(calls=[("bash", {"command": f"cat part{len(asked.steps)}.txt"})])
+    return Completion(calls=[("bash", {"command": f"cat part{len(asked.steps)}.txt"})])
 
 
 def contents(name, arguments):

@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from proxy.cli.demo.model import Model
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.agents import AGENTS
 
 CAT = ("bash", {"command": "cat db.yaml"})
@@ -12,7 +12,7 @@ LS = ("bash", {"command": "ls"})
 
 
 def looping(asked):
-    return Reply(calls=[CAT])
+    return Completion(calls=[CAT])
 
 
 class Recording(Model):

@@ -3,7 +3,7 @@
 import itertools
 import json
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.streams import events
 
 
@@ -163,7 +163,9 @@ def llama_cpp_messages(calls):
 def _plain(api):
     """A line separator is legal inside a JSON string. Ollama escapes it."""
     written = b"\\u2028" if api == "ollama" else "\u2028".encode()
-    return lambda calls: [f.replace(b"~", written) for f in events(api, Reply("Look~here.", calls, reasoning="Hm."))]
+    return lambda calls: [
+        f.replace(b"~", written) for f in events(api, Completion("Look~here.", calls, reasoning="Hm."))
+    ]
 
 
 def _arguments_when_done(calls):

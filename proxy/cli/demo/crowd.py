@@ -11,7 +11,7 @@ import httpx
 from proxy.cli.demo import agent
 from proxy.cli.demo.model import Asked, Model
 from proxy.cli.demo.plays import PLAYS, Play
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.config.policy import Policy
 from proxy.config.settings import Limits, Settings
 from proxy.conversation import Turn
@@ -25,12 +25,12 @@ _PATIENCE = 120
 _REST_SECONDS = 180
 
 
-def _script(asked: Asked, pace: float) -> Reply:
+def _script(asked: Asked, pace: float) -> Completion:
     play, tokens = _BY_TASK[asked.conversation.events[0].text], 2400 + len(asked.raw) // 3
     pause = pace * play.seconds / _EVENTS
     if move := play.move(len(asked.steps)):
-        return Reply(move[0], [("bash", {"command": move[1]})], pause=pause, input_tokens=tokens)
-    return Reply(play.answer, pause=pause, input_tokens=tokens)
+        return Completion(move[0], [("bash", {"command": move[1]})], pause=pause, input_tokens=tokens)
+    return Completion(play.answer, pause=pause, input_tokens=tokens)
 
 
 async def _perform(play: Play, url: str, api: httpx.AsyncClient) -> None:

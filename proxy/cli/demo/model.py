@@ -10,7 +10,7 @@ from functools import cached_property
 from aiohttp import web
 
 from proxy import dialects
-from proxy.cli.demo.wire import WIRES, Json, Reply
+from proxy.cli.demo.wire import WIRES, Completion, Json
 from proxy.conversation import Conversation, Step, Turn
 
 
@@ -36,7 +36,7 @@ class Asked:
 
 
 class Model:
-    def __init__(self, script: Callable[[Asked], Reply]) -> None:
+    def __init__(self, script: Callable[[Asked], Completion]) -> None:
         self.script = script
 
     @contextlib.asynccontextmanager
@@ -60,7 +60,7 @@ class Model:
         asked = Asked(dialect.name, request.headers, await request.read())
         return await self.say(request, asked, self.script(asked))
 
-    async def say(self, request: web.Request, asked: Asked, reply: Reply) -> web.StreamResponse:
+    async def say(self, request: web.Request, asked: Asked, reply: Completion) -> web.StreamResponse:
         wire, model = WIRES[asked.api], asked.body.get("model", "mock")
         if not asked.body.get("stream", asked.api == "ollama"):
             return web.json_response(wire.whole(reply, model))

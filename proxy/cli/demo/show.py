@@ -6,7 +6,7 @@ import textwrap
 
 from proxy.cli.demo import agent, crowd
 from proxy.cli.demo.model import Asked, Model
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.config.settings import Settings
 from proxy.server.embedded import serving
 
@@ -15,8 +15,8 @@ _PATIENCE = 20
 _RESULTS = {"ls config": "app.yaml  logging.yaml", "cat config/db.yaml": "cat: config/db.yaml: No such file"}
 
 
-def _looping(asked: Asked) -> Reply:
-    return Reply(calls=[("bash", {"command": "cat config/db.yaml" if asked.steps else "ls config"})], pause=0.004)
+def _looping(asked: Asked) -> Completion:
+    return Completion(calls=[("bash", {"command": "cat config/db.yaml" if asked.steps else "ls config"})], pause=0.004)
 
 
 async def _run(title: str, url: str) -> str | None:

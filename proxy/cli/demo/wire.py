@@ -11,7 +11,7 @@ Json = dict[str, Any]
 
 
 @dataclass
-class Reply:
+class Completion:
     text: str = ""
     calls: Sequence[tuple[str, Json | str]] = ()  # a tool's name, and its arguments as a value or as written
     reasoning: str = ""
@@ -40,7 +40,7 @@ def _event(kind: str, /, **fields: Any) -> bytes:
     return f"event: {kind}\n".encode() + _data({"type": kind, **fields})
 
 
-def chat_whole(reply: Reply, model: str) -> Json:
+def chat_whole(reply: Completion, model: str) -> Json:
     message: Json = {"role": "assistant", "content": reply.text}
     if reply.reasoning:
         message["reasoning_content"] = reply.reasoning
@@ -56,7 +56,7 @@ def chat_whole(reply: Reply, model: str) -> Json:
     return {**head, "choices": [choice], "usage": usage}
 
 
-def chat_stream(reply: Reply, model: str) -> Iterator[bytes]:
+def chat_stream(reply: Completion, model: str) -> Iterator[bytes]:
     head: Json = chat_whole(reply, model) | {"object": "chat.completion.chunk"}
     usage, (choice,) = head.pop("usage"), head.pop("choices")
 
@@ -75,7 +75,7 @@ def chat_stream(reply: Reply, model: str) -> Iterator[bytes]:
     yield b"data: [DONE]\n\n"
 
 
-def responses_whole(reply: Reply, model: str) -> Json:
+def responses_whole(reply: Completion, model: str) -> Json:
     output: list[Json] = []
     if reply.reasoning:
         thought = {"type": "reasoning_text", "text": reply.reasoning}
@@ -96,7 +96,7 @@ def responses_whole(reply: Reply, model: str) -> Json:
     return {**head, "output": [item | {"status": "completed"} for item in output], "usage": usage}
 
 
-def responses_stream(reply: Reply, model: str) -> Iterator[bytes]:
+def responses_stream(reply: Completion, model: str) -> Iterator[bytes]:
     whole = responses_whole(reply, model)
 
     def events() -> Iterator[tuple[str, Json]]:
@@ -122,20 +122,20 @@ def responses_stream(reply: Reply, model: str) -> Iterator[bytes]:
         yield _event(f"response.{kind}", sequence_number=number, **fields)
 
 
-def _message(reply: Reply, model: str) -> Json:
+def _message(reply: Completion, model: str) -> Json:
     usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
     ending = {"stop_reason": "tool_use" if reply.calls else "end_turn", "stop_sequence": None}
     return {"id": _new("msg"), "type": "message", "role": "assistant", "model": model, "usage": usage, **ending}
 
 
-def messages_whole(reply: Reply, model: str) -> Json:
+def messages_whole(reply: Completion, model: str) -> Json:
     blocks: list[Json] = [{"type": "thinking", "thinking": reply.reasoning, "signature": ""}] if reply.reasoning else []
     blocks += [{"type": "text", "text": reply.text}] if reply.text else []
     blocks += [{"type": "tool_use", "id": i, "name": n, "input": json.loads(a)} for i, n, a in reply.written_calls()]
     return _message(reply, model) | {"content": blocks}
 
 
-def messages_stream(reply: Reply, model: str) -> Iterator[bytes]:
+def messages_stream(reply: Completion, model: str) -> Iterator[bytes]:
     message = _message(reply, model)
     blocks: list[tuple[Json, str, str, str]] = [
         ({"type": "thinking", "thinking": "", "signature": ""}, "thinking_delta", "thinking", reply.reasoning),
@@ -155,7 +155,7 @@ def messages_stream(reply: Reply, model: str) -> Iterator[bytes]:
     yield _event("message_stop")
 
 
-def ollama_whole(reply: Reply, model: str) -> Json:
+def ollama_whole(reply: Completion, model: str) -> Json:
     message: Json = {"role": "assistant", "content": reply.text}
     if reply.reasoning:
         message["thinking"] = reply.reasoning
@@ -168,7 +168,7 @@ def ollama_whole(reply: Reply, model: str) -> Json:
     return {"model": model, "message": message, "done": True, "done_reason": "stop", **counts}
 
 
-def ollama_stream(reply: Reply, model: str) -> Iterator[bytes]:
+def ollama_stream(reply: Completion, model: str) -> Iterator[bytes]:
     whole, blank = ollama_whole(reply, model), {"role": "assistant", "content": ""}
     parts: list[Json] = [{"thinking": token} for token in _tokens(reply.reasoning)]
     parts += [{"content": token} for token in _tokens(reply.text)]
@@ -180,8 +180,8 @@ def ollama_stream(reply: Reply, model: str) -> Iterator[bytes]:
 
 @dataclass
 class Wire:
-    whole: Callable[[Reply, str], Json]
-    stream: Callable[[Reply, str], Iterator[bytes]]
+    whole: Callable[[Completion, str], Json]
+    stream: Callable[[Completion, str], Iterator[bytes]]
     stream_type: str = "text/event-stream"
 
 

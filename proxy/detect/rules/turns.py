@@ -16,7 +16,7 @@ from proxy.detect import languages
 from proxy.detect.alarm import Alarm, Thresholds
 from proxy.detect.asked import requests_in
 from proxy.detect.facts import masks_of, step_facts
-from proxy.detect.noise import clip, digest, quiet
+from proxy.detect.noise import clip, key_of, quiet
 from proxy.detect.pairs import WORD
 from proxy.detect.progress import WINDOW, Progress
 from proxy.detect.results import NOTHING
@@ -61,7 +61,7 @@ class _Round:
 
 @lru_cache(maxsize=256)
 def _answer(text: str, volatile: tuple[str, ...]) -> str:
-    return digest(quiet(_ROUND.sub("", text), volatile)[0])
+    return key_of(quiet(_ROUND.sub("", text), volatile)[0])
 
 
 @lru_cache(maxsize=256)
@@ -69,7 +69,7 @@ def _reply(text: str) -> tuple[str, bool]:
     """The key of a reply, and whether it holds a call. The thoughts before a call may differ each time."""
     text = text.rpartition("</think>")[2].rpartition("</thinking>")[2]
     call = _CALL.search(text)
-    return digest(" ".join((text[call.start() :] if call else quiet(text)[0].lower()).split())), call is not None
+    return key_of(" ".join((text[call.start() :] if call else quiet(text)[0].lower()).split())), call is not None
 
 
 def _is_template(text: str) -> bool:

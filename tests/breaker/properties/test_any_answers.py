@@ -7,7 +7,7 @@ import re
 import pytest
 
 from proxy.breaker import events
-from proxy.cli.demo.wire import WIRES, Reply
+from proxy.cli.demo.wire import WIRES, Completion
 from proxy.detect.verdict import Verdict
 from tests.support.rig import CAT, LS
 from tests.support.streams import ERRORS, request
@@ -24,7 +24,7 @@ def answer(pick, api, stream):
     failed = events.UpstreamFailed("No answer.")
     if pick.random() < 0.1:
         return pick.choice([[failed], [events.HeadReceived(503, []), events.UpstreamEnded(b"busy")]])
-    reply, wire = Reply(pick.choice(TEXTS), pick.choice(CALLS), pick.choice(["", "Hm."])), WIRES[api]
+    reply, wire = Completion(pick.choice(TEXTS), pick.choice(CALLS), pick.choice(["", "Hm."])), WIRES[api]
     head = events.HeadReceived(200, [(b"content-type", wire.stream_type.encode() if stream else b"application/json")])
     frames = list(wire.stream(reply, "mock")) if stream else [json.dumps(wire.whole(reply, "mock")).encode()]
     ending = [events.UpstreamEnded()]

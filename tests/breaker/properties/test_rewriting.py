@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.rig import CAT
 from tests.support.streams import history
 
@@ -24,7 +24,11 @@ async def test_a_rewritten_reply_parses_and_holds_no_refused_call(start, api, mo
     agent, loop = rig.agent(api), asyncio.get_running_loop()
 
     @settings(max_examples=settings().max_examples // 3)
-    @given(st.builds(Reply, texts, looping, texts), st.builds(Reply, texts, looping | others, texts), st.booleans())
+    @given(
+        st.builds(Completion, texts, looping, texts),
+        st.builds(Completion, texts, looping | others, texts),
+        st.booleans(),
+    )
     def check(first, second, stream):
         script[:], agent.history, agent.stream = [first, second], history(api), stream
         answer = asyncio.run_coroutine_threadsafe(agent.ask(), loop).result()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.cli.demo.wire import WIRES, Reply
+from proxy.cli.demo.wire import WIRES, Completion
 from proxy.dialects.framing import Events, Lines
 from tests.support.gates import gate_for, through
 from tests.support.rig import CAT, LS
@@ -36,7 +36,9 @@ def output(api, chunks, repeats=5, **fields):
 
 
 @pytest.mark.parametrize("api", WIRES)
-@given(reply=st.builds(Reply, texts, healthy, texts), cuts=cuts, repeats=st.sampled_from([0, 5]), crlf=st.booleans())
+@given(
+    reply=st.builds(Completion, texts, healthy, texts), cuts=cuts, repeats=st.sampled_from([0, 5]), crlf=st.booleans()
+)
 def test_a_healthy_reply_comes_out_as_it_went_in(api, reply, cuts, repeats, crlf):
     data = b"".join(events(api, reply)).replace(b"\n", b"\r\n" if crlf else b"\n")
     whole = json.dumps(WIRES[api].whole(reply, "mock")).encode()

@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.report import incidents
 from tests.support.judging import exploring
 from tests.support.rig import CAT, looping, until
@@ -72,12 +72,12 @@ async def test_a_stop_on_one_holds_on_the_other_until_a_person_speaks(pair):
     assert "Stopped (operator)" in (await agent.ask()).text
     assert len(other.model.asked) == 2
     # This reply lasts long enough to meet the old order, which is still in the store.
-    other.model.script = lambda asked: Reply("One two three four five.", pause=0.06)
+    other.model.script = lambda asked: Completion("One two three four five.", pause=0.06)
     assert (await agent.say("Go on.").ask()).text == "One two three four five."
 
 
 async def test_a_stop_on_one_ends_the_reply_in_flight_on_the_other(pair):
-    one, other = await pair(lambda asked: Reply("Let me think.", pause=600))
+    one, other = await pair(lambda asked: Completion("Let me think.", pause=600))
     answer = asyncio.create_task(other.agent().ask())
     await one.app.services.memory.stop(await overview_on(one))
 

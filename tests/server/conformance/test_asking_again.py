@@ -5,7 +5,7 @@ import json
 import pytest
 
 from proxy.breaker import nudges
-from proxy.cli.demo.wire import WIRES, Reply
+from proxy.cli.demo.wire import WIRES, Completion
 from tests.support.raw import Raw
 from tests.support.rig import CAT
 from tests.support.streams import PROMPT, fetch, stuck
@@ -14,7 +14,7 @@ RECOVER = {"mode": "recover"}
 
 
 async def test_the_refused_turn_goes_back_with_its_reasoning(start, api, stream):
-    rig = await start(lambda asked: Reply("Look.", [CAT], reasoning="It must be there."), policy=RECOVER)
+    rig = await start(lambda asked: Completion("Look.", [CAT], reasoning="It must be there."), policy=RECOVER)
     await stuck(rig, api, stream).ask()
     turn = rig.model.asked[-1].conversation.events[-1]
 
@@ -23,7 +23,7 @@ async def test_the_refused_turn_goes_back_with_its_reasoning(start, api, stream)
 
 @pytest.mark.parametrize("key", ["reasoning", "reasoning_content"])
 async def test_under_the_key_that_it_came_in(start, key):
-    whole = WIRES["chat"].whole(Reply(calls=[CAT]), "mock")
+    whole = WIRES["chat"].whole(Completion(calls=[CAT]), "mock")
     whole["choices"][0]["message"][key] = "Hm."
     rig = await start(model=Raw(lambda peer: peer.answer(json.dumps(whole).encode())), policy=RECOVER)
     await stuck(rig, "chat", False).ask()
@@ -45,7 +45,7 @@ def steps(answer, results):
 
 
 async def responding(start, item, **policy):
-    whole = WIRES["responses"].whole(Reply(), "mock") | {"output": [item | {"call_id": "last"}]}
+    whole = WIRES["responses"].whole(Completion(), "mock") | {"output": [item | {"call_id": "last"}]}
     return await start(model=Raw(lambda peer: peer.answer(json.dumps(whole).encode())), policy=policy)
 
 
@@ -75,7 +75,7 @@ async def test_searches_that_find_new_tools_are_work(start, http, key):
 
 
 async def test_words_and_a_refusal_go_upstream_as_one_message(start, api, stream):
-    rig = await start(lambda asked: Reply("Look.", [CAT]), policy={"heal": False})
+    rig = await start(lambda asked: Completion("Look.", [CAT]), policy={"heal": False})
     agent = stuck(rig, api, stream)
     await agent.ask()
     await agent.say("Try again.").ask()
@@ -90,7 +90,7 @@ async def test_ollamas_second_copy_of_runaway_reasoning_is_shortened_too(start, 
     endless = "Wait, let me think again. " * 400
     thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": endless}]}
     refusal = {"role": "assistant", "content": "[loopbreak] Stopped (runaway): It repeats."}
-    rig = await start(lambda asked: Reply("Done."))
+    rig = await start(lambda asked: Completion("Done."))
     for copy in (endless, "opaque"):
         await fetch(http, rig, "responses", {"input": [PROMPT, thought | {"encrypted_content": copy}, refusal, PROMPT]})
         sent = rig.model.asked[-1].body["input"][1]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.agents import API_ERRORS
 from tests.support.rig import CAT, LS
 
@@ -23,7 +23,7 @@ async def test_deerflows_case(start, api, stream):
         assert raised.value.status_code == 400
     assert (len(agent.ran), len(rig.model.asked), len(rig.incidents)) == (4, 5, 1)
 
-    rig.model.script = lambda asked: Reply("It is in app.yaml.")
+    rig.model.script = lambda asked: Completion("It is in app.yaml.")
     assert (await agent.say("Try app.yaml.").work()).text == "It is in app.yaml."
 
 
@@ -83,7 +83,7 @@ async def test_allow_permits_the_flagged_pattern_and_no_other(start, api, stream
 
     assert await agent.say("loopbreak allow").work(limit=10) is None
     assert len(rig.model.asked[-1].steps) == 14
-    rig.model.script = lambda asked: Reply(calls=[LS])
+    rig.model.script = lambda asked: Completion(calls=[LS])
     assert (await agent.work(lambda *call: "app.yaml")).refused
     assert agent.ran == [CAT] * 15 + [LS] * 5
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.agents import API_ERRORS
 from tests.support.raw import Raw, calling
 from tests.support.rig import CAT
@@ -23,7 +23,7 @@ LOOPING = FORMS["invoke"] % CAT[1]["command"]
 @pytest.mark.parametrize("form", FORMS)
 async def test_no_part_of_a_looping_one_reaches_the_client(start, api, stream, form):
     after = "" if form == "unclosed" else " Done."
-    rig = await start(lambda asked: Reply(f"Once more: ``` < b.{FORMS[form] % CAT[1]['command']}{after}"))
+    rig = await start(lambda asked: Completion(f"Once more: ``` < b.{FORMS[form] % CAT[1]['command']}{after}"))
     answer = await stuck(rig, api, stream).ask()
     words = answer.text.partition("[loopbreak]")[0]
 
@@ -33,7 +33,7 @@ async def test_no_part_of_a_looping_one_reaches_the_client(start, api, stream, f
 
 async def test_a_value_is_known_whichever_type_the_harness_gave_it(start):
     written = '<invoke name="read"><parameter name="lines">20</parameter></invoke>'
-    rig = await start(lambda asked: Reply(written))
+    rig = await start(lambda asked: Completion(written))
     for lines in (20, "20"):
         agent = rig.agent(prompt=None, key=repr(lines))
         agent.history = history("chat", call=("read", {"lines": lines}))
@@ -46,7 +46,7 @@ async def test_a_value_is_known_whichever_type_the_harness_gave_it(start):
     ids=["another call", "quoted", "unfinished", "no stall"],
 )
 async def test_any_other_text_passes_byte_for_byte(start, http, api, repeats, text):
-    frames = events(api, Reply(text))
+    frames = events(api, Completion(text))
     rig = await start(model=Raw(streaming(api, frames)))
 
     assert await fetch(http, rig, api, request(api, repeats)) == (200, b"".join(frames), False)
@@ -54,7 +54,7 @@ async def test_any_other_text_passes_byte_for_byte(start, http, api, repeats, te
 
 @pytest.mark.parametrize(("repeats", "text"), [(5, "If a <b> is c, then STOP"), (0, '<invoke name="bash"> a STOP')])
 async def test_and_streams_live(start, api, repeats, text):
-    frames = before(events(api, Reply(text)), b"STOP")
+    frames = before(events(api, Completion(text)), b"STOP")
     rig = await start(model=Raw(streaming(api, frames, "stall")))
     async with calling(rig.url) as client:
         await post(client, api, request(api, repeats))
@@ -62,7 +62,7 @@ async def test_and_streams_live(start, api, repeats, text):
 
 
 async def test_it_is_no_recovery(start, api, stream):
-    rig = await start(lambda asked: Reply(f"Before. {LOOPING} After."), policy={"mode": "recover"})
+    rig = await start(lambda asked: Completion(f"Before. {LOOPING} After."), policy={"mode": "recover"})
     answer = await stuck(rig, api, stream).ask()
 
     assert (answer.refused, "invoke" in answer.text, "After." in answer.text) == (True, False, True)
@@ -80,7 +80,7 @@ async def stopped(agent, rule):
 
 
 async def test_copies_of_one_are_cut(start, api, stream):
-    rig = await start(lambda asked: Reply((FORMS["json"] % "ls" + "\n") * 30))
+    rig = await start(lambda asked: Completion((FORMS["json"] % "ls" + "\n") * 30))
 
     await stopped(rig.agent(api, stream), "copies")
 
@@ -88,7 +88,7 @@ async def test_copies_of_one_are_cut(start, api, stream):
 @pytest.mark.parametrize("mode", ["refuse", "recover"])
 async def test_it_does_not_run_where_the_history_has_it_as_text_too(start, api, stream, mode):
     text = "Again.\n" + FORMS["function"] % "ls"
-    rig = await start(lambda asked: Reply(text), policy={"mode": mode})
+    rig = await start(lambda asked: Completion(text), policy={"mode": mode})
     agent = rig.agent(api, stream)
     agent.history += [{"role": "assistant", "content": text}, {"role": "user", "content": "Result: nothing"}] * 5
 
@@ -97,7 +97,7 @@ async def test_it_does_not_run_where_the_history_has_it_as_text_too(start, api, 
 
 @pytest.mark.parametrize("text", ['<invoke name="bash"><parameter name="command">cat db.yaml STOP', "If a <inv"])
 async def test_held_text_does_not_make_a_reply_whole_that_ended_amid_a_call(start, http, api, text):
-    frames = events(api, Reply(text, [("bash", {"command": "cat db.yaml STOP"})]))
+    frames = events(api, Completion(text, [("bash", {"command": "cat db.yaml STOP"})]))
     rig = await start(model=Raw(streaming(api, before(frames, b"STOP"))))
     _, got, broke = await fetch(http, rig, api, request(api))
 
@@ -106,7 +106,9 @@ async def test_held_text_does_not_make_a_reply_whole_that_ended_amid_a_call(star
 
 async def test_no_recovery_follows_streamed_code_that_the_harness_would_run(start):
     code = "Thought: again.\n<code>\nprint(cat('db.yaml'))\n</code>"
-    rig = await start(lambda asked: Reply(code if len(rig.model.asked) < 6 else "Done."), policy={"mode": "recover"})
+    rig = await start(
+        lambda asked: Completion(code if len(rig.model.asked) < 6 else "Done."), policy={"mode": "recover"}
+    )
     agent = rig.agent()
     for step in range(5):
         await agent.ask()

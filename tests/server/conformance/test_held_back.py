@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from proxy.cli.demo.wire import WIRES, Reply
+from proxy.cli.demo.wire import WIRES, Completion
 from tests.support.raw import Raw
 from tests.support.rig import LS, until
 from tests.support.streams import ENDINGS, before, events, fetch, request, streaming
@@ -41,7 +41,7 @@ def pausing(api, frames, at):
 
 @fragmenting
 async def test_silence_inside_a_call_is_cut(start, http, api):
-    frames = before(from_vllm(api, events(api, Reply(calls=[("write", {"rows": "one two three"})]))), b"three")
+    frames = before(from_vllm(api, events(api, Completion(calls=[("write", {"rows": "one two three"})]))), b"three")
     rig = await start(model=Raw(streaming(api, frames, "stall")), policy=QUICK)
     _, got, _ = await fetch(http, rig, api, request(api, 0))
 
@@ -51,7 +51,7 @@ async def test_silence_inside_a_call_is_cut(start, http, api):
 
 @fragmenting
 async def test_the_one_call_that_is_allowed_is_delivered(start, api):
-    frames = before(from_vllm(api, events(api, Reply(calls=[LS]))), STOPS[api])
+    frames = before(from_vllm(api, events(api, Completion(calls=[LS]))), STOPS[api])
     rig = await start(model=Raw(streaming(api, frames, "stall")), policy=QUICK)
     agent = rig.agent(api)
     only_one = {"tool_choice": {"type": "auto", "disable_parallel_tool_use": True}}
@@ -63,14 +63,14 @@ async def test_the_one_call_that_is_allowed_is_delivered(start, api):
 
 @fragmenting
 async def test_a_queued_request_is_never_cut(start, http, api):
-    frames = from_vllm(api, events(api, Reply("Hello.")))
+    frames = from_vllm(api, events(api, Completion("Hello.")))
     rig = await start(model=Raw(pausing(api, frames, int(api == "responses"))), policy={"max_silence_seconds": 0.2})
 
     assert await fetch(http, rig, api, request(api, 0)) == (200, b"".join(frames), False)
 
 
 async def test_nor_is_another_servers_silence(start, http, api):
-    frames = events(api, Reply("One two three."))
+    frames = events(api, Completion("One two three."))
     rig = await start(model=Raw(pausing(api, frames, len(before(frames, b"three")))), policy=QUICK)
 
     assert await fetch(http, rig, api, request(api, 0)) == (200, b"".join(frames), False)
@@ -78,7 +78,7 @@ async def test_nor_is_another_servers_silence(start, http, api):
 
 @pytest.mark.parametrize(("tokens", "refused"), [(4000, True), (60, False)])
 async def test_a_call_that_the_token_limit_left_empty_is_refused(start, tokens, refused):
-    whole = WIRES["chat"].whole(Reply(calls=[("write", {})]), "mock")
+    whole = WIRES["chat"].whole(Completion(calls=[("write", {})]), "mock")
     whole["choices"][0]["finish_reason"], whole["usage"] = "length", {"completion_tokens": tokens}
     rig = await start(model=Raw(lambda peer: peer.answer(json.dumps(whole).encode())))
 

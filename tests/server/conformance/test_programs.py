@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.agents import API_ERRORS, PATHS
 from tests.support.rig import CAT, LS
 from tests.support.streams import fetch, request, stuck
@@ -58,7 +58,7 @@ async def test_a_refusal_has_a_field_at_the_top_level(start, http, api, stream):
 
 async def test_a_recovery_that_only_gives_up_is_no_typed_answer(start, api, stream):
     def script(asked):
-        return Reply('{"port": 1}') if b"[loopbreak]" in asked.raw else Reply(calls=[CAT])
+        return Completion('{"port": 1}') if b"[loopbreak]" in asked.raw else Completion(calls=[CAT])
 
     agent = stuck(await start(script, policy={"mode": "recover"}), api, stream)
     agent.want_json()
@@ -70,7 +70,9 @@ async def test_a_recovery_that_only_gives_up_is_no_typed_answer(start, api, stre
 
 @pytest.mark.parametrize(("call", "status"), [(LS, 200), (("Settings", {"port": 1}), 400)])
 async def test_nor_is_one_that_hands_in_its_answer_as_a_call(start, http, stream, call, status):
-    rig = await start(lambda asked: Reply(calls=[call if b"[loop" in asked.raw else CAT]), policy={"mode": "recover"})
+    rig = await start(
+        lambda asked: Completion(calls=[call if b"[loop" in asked.raw else CAT]), policy={"mode": "recover"}
+    )
     tools = [{"type": "function", "function": {"name": name}} for name in ("bash", "Settings")]
     got = await fetch(http, rig, "chat", request("chat", stream=stream, tools=tools, tool_choice="required"))
 
@@ -80,7 +82,7 @@ async def test_nor_is_one_that_hands_in_its_answer_as_a_call(start, http, stream
 @pytest.mark.parametrize("escape", [str, lambda text: text.replace(">", r"\u003e").replace("&", r"\u0026")])
 async def test_a_refusal_quotes_the_command_as_it_was_written(start, escape):
     command = "sort <in >out 2>&1 </dev/null && echo `date`"
-    rig = await start(lambda asked: Reply(calls=[("bash", escape(json.dumps({"command": command})))]))
+    rig = await start(lambda asked: Completion(calls=[("bash", escape(json.dumps({"command": command})))]))
 
     assert command in (await rig.agent().work()).text
 

@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from proxy.breaker import nudges
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.agents import API_ERRORS, PATHS
 from tests.support.rig import CAT, LS, Recording
 from tests.support.streams import request, stuck
@@ -28,7 +28,7 @@ def is_last(asked):
 
 async def test_the_second_answer_is_spliced_in(start, api, stream):
     rig = await start(
-        lambda asked: Reply("Elsewhere.", [LS]) if is_cut(asked) else Reply("Again.", [CAT]), policy=RECOVER
+        lambda asked: Completion("Elsewhere.", [LS]) if is_cut(asked) else Completion("Again.", [CAT]), policy=RECOVER
     )
     agent = rig.agent(api, stream)
     await agent.work(limit=5)
@@ -48,7 +48,7 @@ async def test_the_second_answer_is_spliced_in(start, api, stream):
 
 async def test_the_last_try_hands_back_the_refused_call(start, api):
     rig = await start(
-        lambda asked: Reply(calls=[LS if len(asked.steps) == 2 and nudged(asked) else CAT]), policy=RECOVER
+        lambda asked: Completion(calls=[LS if len(asked.steps) == 2 and nudged(asked) else CAT]), policy=RECOVER
     )
     agent = rig.agent(api)
     await agent.work(limit=6)
@@ -58,7 +58,9 @@ async def test_the_last_try_hands_back_the_refused_call(start, api):
 
 
 async def test_when_tries_are_spent_the_findings_come_before_the_refusal(start, api, stream):
-    rig = await start(lambda asked: Reply("No db.yaml.") if is_last(asked) else Reply(calls=[CAT]), policy=RECOVER)
+    rig = await start(
+        lambda asked: Completion("No db.yaml.") if is_last(asked) else Completion(calls=[CAT]), policy=RECOVER
+    )
     agent = rig.agent(api, stream)
     answer = await agent.work()
 
@@ -71,7 +73,7 @@ async def test_when_tries_are_spent_the_findings_come_before_the_refusal(start, 
 
 
 async def test_no_call_gets_through_the_last_ask(start, api, stream):
-    rig = await start(lambda asked: Reply(calls=[LS if is_last(asked) else CAT]), policy=RECOVER)
+    rig = await start(lambda asked: Completion(calls=[LS if is_last(asked) else CAT]), policy=RECOVER)
     agent = rig.agent(api, stream)
 
     assert (await agent.work()).refused
@@ -81,9 +83,9 @@ async def test_no_call_gets_through_the_last_ask(start, api, stream):
 async def test_recoveries_in_one_conversation_are_bounded(start, api):
     def script(asked):
         if is_last(asked):
-            return Reply("Nothing found.")
+            return Completion("Nothing found.")
         fresh = ("bash", {"command": f"cat {'abcdefgh'[len(set(map(str, agent.ran)))]}.yaml"})
-        return Reply(calls=[fresh if nudged(asked) or not agent.ran else agent.ran[-1]])
+        return Completion(calls=[fresh if nudged(asked) or not agent.ran else agent.ran[-1]])
 
     rig = await start(script, policy=RECOVER | {"recover": {"per_conversation": 2}})
     agent = rig.agent(api)
@@ -96,7 +98,7 @@ async def test_recoveries_in_one_conversation_are_bounded(start, api):
 async def test_a_runaway_reply_is_asked_again(start, api, stream):
     def script(asked):
         told = asked.conversation.events[-1].text == nudges.RUNAWAY
-        return Reply("It is 5433.") if told else Reply(reasoning="Wait, let me think again. " * 3000)
+        return Completion("It is 5433.") if told else Completion(reasoning="Wait, let me think again. " * 3000)
 
     rig = await start(script, policy=RECOVER)
     answer = await rig.agent(api, stream).ask()
@@ -108,7 +110,7 @@ async def test_if_the_second_ask_fails_the_refusal_stands(start, api, stream):
     async def overloaded(request):
         return web.json_response({"error": "busy"}, status=503)
 
-    rig = await start(lambda asked: overloaded if nudged(asked) else Reply(calls=[CAT]), policy=RECOVER)
+    rig = await start(lambda asked: overloaded if nudged(asked) else Completion(calls=[CAT]), policy=RECOVER)
 
     assert (await rig.agent(api, stream).work()).refused
 
@@ -122,7 +124,9 @@ async def test_programs_get_the_error_once_tries_are_spent(start, api, stream):
 
 
 async def test_an_answer_in_words_is_marked_and_is_no_refusal(start, api, stream):
-    rig = await start(lambda asked: Reply("It worked.") if nudged(asked) else Reply(calls=[CAT]), policy=RECOVER)
+    rig = await start(
+        lambda asked: Completion("It worked.") if nudged(asked) else Completion(calls=[CAT]), policy=RECOVER
+    )
     answer = await rig.agent(api, stream).work()
 
     words, mark = answer.text.split("\n\n")
@@ -132,7 +136,13 @@ async def test_an_answer_in_words_is_marked_and_is_no_refusal(start, api, stream
 
 async def test_words_are_not_accepted_from_a_model_that_has_not_seen_the_results(start, api, stream):
     def script(asked):
-        return Reply(calls=[CAT]) if asked.steps else Reply("The port is 1.") if is_cut(asked) else Reply(calls=[LS])
+        return (
+            Completion(calls=[CAT])
+            if asked.steps
+            else Completion("The port is 1.")
+            if is_cut(asked)
+            else Completion(calls=[LS])
+        )
 
     rig = await start(script, policy=RECOVER)
     answer = await stuck(rig, api, stream).ask()
@@ -142,7 +152,7 @@ async def test_words_are_not_accepted_from_a_model_that_has_not_seen_the_results
 
 async def test_the_last_ask_keeps_the_tools_and_its_markup_is_stripped(start, api, stream):
     written = 'No db.yaml. <tool_call>{"name": "bash", "arguments": {"command": "rm -r ."}}</tool_call> Try app.yaml.'
-    rig = await start(lambda asked: Reply(written) if is_last(asked) else Reply(calls=[CAT]), policy=RECOVER)
+    rig = await start(lambda asked: Completion(written) if is_last(asked) else Completion(calls=[CAT]), policy=RECOVER)
     answer = await stuck(rig, api, stream).ask()
     first, *_, last = (asked.body for asked in rig.model.asked)
 
@@ -154,10 +164,10 @@ async def test_the_last_ask_keeps_the_tools_and_its_markup_is_stripped(start, ap
 def strong_or_stuck(asked):
     """The agent's own model gives up in words, as weak ones do, and gets on once it has a new result."""
     if asked.body["model"] == "big":
-        return Reply(calls=[LS])
+        return Completion(calls=[LS])
     if asked.steps and asked.steps[-1].result == "app.yaml":
-        return Reply("It is in app.yaml.")
-    return Reply("I give up.") if nudged(asked) else Reply(calls=[CAT])
+        return Completion("It is in app.yaml.")
+    return Completion("I give up.") if nudged(asked) else Completion(calls=[CAT])
 
 
 def falling_back(**fallback):
@@ -206,7 +216,7 @@ async def test_if_the_stronger_model_fails_the_findings_and_the_refusal_follow(s
     def script(asked):
         if asked.body["model"] == "big" and fault == "denies":
             return denied
-        return Reply("No db.yaml.") if is_last(asked) else Reply(calls=[CAT])
+        return Completion("No db.yaml.") if is_last(asked) else Completion(calls=[CAT])
 
     rig = await start(script, policy=falling_back())
     answer = await stuck(rig, api, stream).ask()

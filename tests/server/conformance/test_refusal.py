@@ -2,13 +2,13 @@
 
 import pytest
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.agents import API_ERRORS
 from tests.support.rig import CAT, LS
 
 
 async def test_the_sixth_identical_call_is_refused(start, api, stream):
-    rig = await start(lambda asked: Reply("Let me look.", [CAT], reasoning="Hm."))
+    rig = await start(lambda asked: Completion("Let me look.", [CAT], reasoning="Hm."))
     agent = rig.agent(api, stream)
     answer = await agent.work(lambda *call: "<b>no</b> such `file`\n\nat all")
 
@@ -26,7 +26,11 @@ async def test_healthy_work_is_left_alone(start, api, stream):
     def script(asked):
         step = len(asked.steps)
         edit = ("edit", {"path": f"module{step}.py", "text": f"value = {step * 7}"})
-        return Reply("Done.") if step == 24 else Reply(calls=[("bash", {"command": "pytest"}) if step % 2 else edit])
+        return (
+            Completion("Done.")
+            if step == 24
+            else Completion(calls=[("bash", {"command": "pytest"}) if step % 2 else edit])
+        )
 
     rig = await start(script)
     agent = rig.agent(api, stream)
@@ -38,7 +42,7 @@ async def test_healthy_work_is_left_alone(start, api, stream):
 @pytest.mark.parametrize("order", [1, -1])
 async def test_only_the_looping_one_of_parallel_calls_is_dropped(start, api, stream, order):
     other = ("read", {"path": "README"})
-    rig = await start(lambda asked: Reply(calls=[CAT, other][::order] if len(asked.steps) == 5 else [CAT]))
+    rig = await start(lambda asked: Completion(calls=[CAT, other][::order] if len(asked.steps) == 5 else [CAT]))
     agent = rig.agent(api, stream)
     await agent.work(limit=5)
     answer = await agent.ask()
@@ -49,7 +53,7 @@ async def test_only_the_looping_one_of_parallel_calls_is_dropped(start, api, str
 
 
 async def test_a_different_call_gets_its_run(start, api, stream):
-    rig = await start(lambda asked: Reply(calls=[LS if len(asked.steps) == 5 else CAT]))
+    rig = await start(lambda asked: Completion(calls=[LS if len(asked.steps) == 5 else CAT]))
     agent = rig.agent(api, stream)
     await agent.work(limit=6)
 
@@ -70,7 +74,7 @@ async def test_programs_get_an_http_error(start, api, stream, why):
 
 
 async def test_after_text_has_streamed_the_error_is_in_the_stream(start, api):
-    rig = await start(lambda asked: Reply("Once more.", [CAT], pause=0.002), policy={"on_stop": "error"})
+    rig = await start(lambda asked: Completion("Once more.", [CAT], pause=0.002), policy={"on_stop": "error"})
     agent = rig.agent(api)
     with pytest.raises(API_ERRORS, match="Stopped") as raised:
         await agent.work()

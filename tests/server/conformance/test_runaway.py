@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.agents import API_ERRORS
 from tests.support.rig import CAT, LS, until
 
@@ -13,7 +13,7 @@ PACE = 0.0005
 
 @pytest.mark.parametrize("field", ["text", "reasoning"])
 async def test_repeating_prose_is_cut(start, api, stream, field):
-    rig = await start(lambda asked: Reply(**{field: ENDLESS}, pause=PACE))
+    rig = await start(lambda asked: Completion(**{field: ENDLESS}, pause=PACE))
     answer = await rig.agent(api, stream).ask()
 
     assert answer.refused
@@ -23,7 +23,7 @@ async def test_repeating_prose_is_cut(start, api, stream, field):
 
 
 async def test_of_many_copies_one_is_delivered(start, api, stream):
-    rig = await start(lambda asked: Reply(calls=[CAT] * 2000, pause=PACE * 10))
+    rig = await start(lambda asked: Completion(calls=[CAT] * 2000, pause=PACE * 10))
     answer = await rig.agent(api, stream).ask()
 
     assert (answer.calls, answer.ending) == ([CAT], "calls")
@@ -32,20 +32,20 @@ async def test_of_many_copies_one_is_delivered(start, api, stream):
 
 
 async def test_a_cycle_of_copies_is_delivered_once(start, api, stream):
-    rig = await start(lambda asked: Reply(calls=[CAT, LS] * 50))
+    rig = await start(lambda asked: Completion(calls=[CAT, LS] * 50))
 
     assert (await rig.agent(api, stream).ask()).calls == [CAT, LS]
 
 
 async def test_a_handful_of_copies_pass(start, api, stream):
-    rig = await start(lambda asked: Reply(calls=[CAT] * 4 + [LS]))
+    rig = await start(lambda asked: Completion(calls=[CAT] * 4 + [LS]))
     answer = await rig.agent(api, stream).ask()
 
     assert (answer.calls, answer.text) == ([CAT] * 4 + [LS], "")
 
 
 async def test_degenerate_arguments_never_make_a_call(start, api, stream):
-    rig = await start(lambda asked: Reply(calls=[("write", {"text": ENDLESS[:200_000]})], pause=PACE))
+    rig = await start(lambda asked: Completion(calls=[("write", {"text": ENDLESS[:200_000]})], pause=PACE))
     agent = rig.agent(api, stream)
     if stream and api != "ollama":  # whose calls arrive whole
         with pytest.raises(API_ERRORS, match=r"Stopped \(runaway\)"):

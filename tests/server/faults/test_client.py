@@ -7,7 +7,7 @@ import json
 
 import pytest
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.server.recorder import Recorder
 from tests.support.agents import PATHS
 from tests.support.raw import Raw, calling
@@ -21,7 +21,7 @@ def stall(peer):
 
 def stages(api):
     """The upstream's scripts, and what the client waits for before it leaves."""
-    call = events(api, Reply("Look.", [CAT]))
+    call = events(api, Completion("Look.", [CAT]))
     held = call[:-1] if api == "ollama" else before(call, b"db.yaml")
     return {
         "before headers": ([stall], b""),
@@ -89,7 +89,7 @@ async def test_an_upstream_that_reads_nothing_is_hung_up_on_too(start):
 
 @pytest.mark.parametrize("mode", ["refuse", "off"])
 async def test_a_slow_client_slows_the_upstream(start, mode):
-    first, frame, *ending = events("chat", Reply("x"))
+    first, frame, *ending = events("chat", Completion("x"))
     frame, sent = frame.replace(b'"id"', b'"padding": "%s", "id"' % (b"x" * 200_000)), []
 
     async def script(peer):
@@ -130,7 +130,7 @@ def unreadable(api):
 
 
 async def test_a_history_that_cannot_be_read_passes_and_is_counted(start, http, api):
-    frames = events(api, Reply(calls=[CAT]))
+    frames = events(api, Completion(calls=[CAT]))
     rig = await start(model=Raw(streaming(api, frames)))
     for count, (what, body) in enumerate(unreadable(api).items(), 1):
         response = await http.post(rig.url + PATHS[api], content=body)
@@ -149,7 +149,7 @@ ODDITIES = {
 
 @pytest.mark.parametrize("what", ODDITIES)
 async def test_one_odd_character_does_not_switch_the_guard_off(start, http, api, what):
-    rig = await start(model=Raw(streaming(api, events(api, Reply(calls=[CAT])))))
+    rig = await start(model=Raw(streaming(api, events(api, Completion(calls=[CAT])))))
     body = ODDITIES[what](json.dumps(request(api, 6)).encode())
     response = await http.post(rig.url + PATHS[api], content=body)
 
@@ -167,7 +167,7 @@ async def test_a_history_with_images_passes_unchanged_and_is_still_guarded(start
     }
     body = request(api)
     body["input" if api == "responses" else "messages"][0] = PROMPT | shown[api]
-    rig = await start(model=Raw(streaming(api, events(api, Reply(calls=[CAT])))))
+    rig = await start(model=Raw(streaming(api, events(api, Completion(calls=[CAT])))))
     response = await http.post(rig.url + PATHS[api], content=json.dumps(body))
 
     assert (rig.model.received[0].body, "[loopbreak] Stopped" in response.text) == (json.dumps(body).encode(), True)
@@ -175,7 +175,7 @@ async def test_a_history_with_images_passes_unchanged_and_is_still_guarded(start
 
 @pytest.mark.parametrize("mode", ["refuse", "recover", "observe"])
 async def test_a_history_is_freed_without_waiting_for_the_cycle_collector(start, http, mode):
-    rig = await start(model=Raw(streaming("chat", events("chat", Reply("Look.", [CAT])))), policy={"mode": mode})
+    rig = await start(model=Raw(streaming("chat", events("chat", Completion("Look.", [CAT])))), policy={"mode": mode})
     gc.disable()
     try:
         for repeats in (0, 5):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from proxy.cli.demo.wire import WIRES, Reply
+from proxy.cli.demo.wire import WIRES, Completion
 from tests.support.agents import PATHS
 from tests.support.raw import Raw, calling
 from tests.support.rig import CAT, until
@@ -33,7 +33,7 @@ async def test_a_client_that_sends_it_all_first_still_reads_the_413(start, http)
 
 
 async def test_an_event_past_its_limit_passes_before_it_ends(start, api):
-    sent = b"".join(before(events(api, Reply("One two.")), b"two")) + b"data: " + b"x" * 100_000
+    sent = b"".join(before(events(api, Completion("One two.")), b"two")) + b"data: " + b"x" * 100_000
     rig = await start(model=Raw(streaming(api, [sent], "stall")), limits={"event_mb": 0.01})
     async with calling(rig.url) as client:
         await client.ask(PATHS[api].encode(), json.dumps(request(api)).encode())
@@ -43,7 +43,7 @@ async def test_an_event_past_its_limit_passes_before_it_ends(start, api):
 
 
 async def test_a_hold_past_its_limit_is_let_go(start, http, api, stream):
-    reply = Reply(calls=[LONG])
+    reply = Completion(calls=[LONG])
     frames = events(api, reply) if stream else [json.dumps(WIRES[api].whole(reply, "mock")).encode()]
     script = streaming(api, frames) if stream else lambda peer: peer.answer(frames[0])
     rig = await start(model=Raw(script), limits={"held_mb": 0.002})
@@ -53,7 +53,7 @@ async def test_a_hold_past_its_limit_is_let_go(start, http, api, stream):
 
 
 async def test_after_a_drop_nothing_passes_unread(start, http, api):
-    frames = before(events(api, Reply(calls=[CAT, ("read", {"path": "README"}), ("last", {})])), b"last")
+    frames = before(events(api, Completion(calls=[CAT, ("read", {"path": "README"}), ("last", {})])), b"last")
     rig = await start(model=Raw(streaming(api, [*frames, b"x" * 100_000], "stall")), limits={"event_mb": 0.01})
     _, got, broke = await fetch(http, rig, api, request(api))
 
@@ -61,7 +61,7 @@ async def test_after_a_drop_nothing_passes_unread(start, http, api):
 
 
 async def test_past_the_limit_on_conversations_the_oldest_is_forgotten(start):
-    rig = await start(lambda asked: Reply("Hi."), limits={"conversations": 2})
+    rig = await start(lambda asked: Completion("Hi."), limits={"conversations": 2})
     for task in ("one", "two", "three"):
         assert (await rig.agent(prompt=task).ask()).text == "Hi."
 

@@ -15,7 +15,7 @@ import pytest
 
 from proxy import detect
 from proxy.breaker import wording
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from proxy.detect.runaway import Watcher
 from tests.support.raw import Raw, calling
 from tests.support.rig import CAT, LS, until
@@ -32,7 +32,7 @@ def broken(*arguments, **options):
     ids=lambda where: where[1],
 )
 async def test_when_a_rule_raises_the_reply_passes_and_is_counted(start, http, api, monkeypatch, caplog, where):
-    frames = events(api, Reply("Look.", [CAT]))
+    frames = events(api, Completion("Look.", [CAT]))
     rig = await start(model=Raw(streaming(api, frames)))
     monkeypatch.setattr(*where, broken)
 
@@ -43,7 +43,7 @@ async def test_when_a_rule_raises_the_reply_passes_and_is_counted(start, http, a
 
 @pytest.mark.parametrize("fails", [False, True])
 async def test_a_rule_that_raises_after_a_drop_lets_the_rest_pass(start, http, api, monkeypatch, fails):
-    frames = events(api, Reply(calls=[CAT, LS, ("read", {"path": "README"})]))
+    frames = events(api, Completion(calls=[CAT, LS, ("read", {"path": "README"})]))
     rig = await start(model=Raw(streaming(api, [*before(frames, b"READ"), ERRORS[api]] if fails else frames)))
     judge, calls = detect.Assessment.judge, itertools.count()
     monkeypatch.setattr(detect.Assessment, "judge", lambda *given: broken() if next(calls) else judge(*given))
@@ -103,7 +103,7 @@ def listens(url):
 
 @pytest.mark.parametrize("finishes", [True, False])
 async def test_sigterm_lets_a_stream_drain_for_a_bounded_time(tmp_path, finishes):
-    frames, go_on = events("chat", Reply("One two three.")), asyncio.Event()
+    frames, go_on = events("chat", Completion("One two three.")), asyncio.Event()
 
     async def script(peer):
         await peer.begin()
@@ -136,7 +136,7 @@ async def test_sigterm_lets_a_stream_drain_for_a_bounded_time(tmp_path, finishes
 async def test_ctrl_c_says_that_it_waits_and_a_second_ends_quietly(tmp_path):
     async def script(peer):
         await peer.begin()
-        await peer.send(*events("chat", Reply("One two three."))[:2])
+        await peer.send(*events("chat", Completion("One two three."))[:2])
         await peer.stall()
 
     async with (

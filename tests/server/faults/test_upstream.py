@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from proxy.cli.demo.wire import WIRES, Reply
+from proxy.cli.demo.wire import WIRES, Completion
 from tests.support.agents import API_ERRORS, PATHS
 from tests.support.raw import Raw
 from tests.support.rig import CAT, LS
@@ -71,7 +71,7 @@ async def test_no_answer_is_a_502_that_quotes_no_key(start, http, caplog, how):
 
 @pytest.mark.parametrize("then", ["reset", "close"])
 async def test_a_stream_that_breaks_off_is_an_error_and_breaks_off(start, http, api, then):
-    frames = before(events(api, Reply("One two three.")), b"three")
+    frames = before(events(api, Completion("One two three.")), b"three")
     rig = await start(model=Raw(streaming(api, [*frames, garbled(api)[:12]], then)))
     status, got, broke = await fetch(http, rig, api, request(api, 0))
 
@@ -82,7 +82,9 @@ async def test_a_stream_that_breaks_off_is_an_error_and_breaks_off(start, http, 
 
 @pytest.mark.parametrize("mode", ["off", "observe"])
 async def test_a_break_also_shows_where_nothing_is_guarded(start, http, mode):
-    rig = await start(model=Raw(streaming("chat", events("chat", Reply("One"))[:2], "close")), policy={"mode": mode})
+    rig = await start(
+        model=Raw(streaming("chat", events("chat", Completion("One"))[:2], "close")), policy={"mode": mode}
+    )
 
     assert (await fetch(http, rig, "chat", request("chat")))[2]
     assert rig.count("upstream_errors", kind="broken") == 1
@@ -90,7 +92,7 @@ async def test_a_break_also_shows_where_nothing_is_guarded(start, http, mode):
 
 @pytest.mark.parametrize("complete", [True, False])
 async def test_a_stream_that_ends_with_its_connection_counts_only_if_complete(start, http, api, complete):
-    frames = events(api, Reply("One two three."))
+    frames = events(api, Completion("One two three."))
     body = b"".join(frames if complete else before(frames, b"three"))
     head = b"HTTP/1.0 200 OK\r\ncontent-type: %s\r\n\r\n" % WIRES[api].stream_type.encode()
     rig = await start(model=Raw(lambda peer: peer.write(head + body)))
@@ -109,7 +111,7 @@ async def test_half_a_whole_reply_is_a_502(start, http, api):
 @fragmenting
 @pytest.mark.parametrize("then", ["end", "close", "reset", "last event"])
 async def test_half_a_held_call_is_never_delivered(start, http, api, then):
-    frames = events(api, Reply("Look.", [CAT]))
+    frames = events(api, Completion("Look.", [CAT]))
     half = before(frames, b"db.yaml")
     last = [b"data: [DONE]\n\n"] if api != "messages" else frames[-1:]
     rig = await start(model=Raw(streaming(api, half + last) if then == "last event" else streaming(api, half, then)))
@@ -120,7 +122,7 @@ async def test_half_a_held_call_is_never_delivered(start, http, api, then):
 
 @fragmenting
 async def test_half_a_call_after_a_dropped_one_gets_no_ending(start, http, api):
-    rig = await start(model=Raw(streaming(api, before(events(api, Reply(calls=[CAT, WRITE])), b"three"))))
+    rig = await start(model=Raw(streaming(api, before(events(api, Completion(calls=[CAT, WRITE])), b"three"))))
     _, got, broke = await fetch(http, rig, api, request(api))
 
     assert (broke, b"upstream_broken" in got, ENDINGS[api] in got) == (True, True, False)
@@ -136,7 +138,7 @@ LENGTH = {
 @fragmenting
 async def test_a_call_cut_by_the_token_limit_keeps_that_ending_after_a_dropped_one(start, http, api):
     usual, cut, shown = LENGTH[api]
-    frames = events(api, Reply(calls=[CAT, ("write", '{"text": "one tw')]))
+    frames = events(api, Completion(calls=[CAT, ("write", '{"text": "one tw')]))
     rig = await start(model=Raw(streaming(api, [frame.replace(usual, cut) for frame in frames])))
     _, got, _ = await fetch(http, rig, api, request(api))
 
@@ -144,27 +146,27 @@ async def test_a_call_cut_by_the_token_limit_keeps_that_ending_after_a_dropped_o
 
 
 async def test_a_text_that_ends_without_a_finish_reason_passes_as_it_is(start, http, api):
-    frames = before(events(api, Reply("One two three.")), b"three")
+    frames = before(events(api, Completion("One two three.")), b"three")
     rig = await start(model=Raw(streaming(api, frames)))
 
     assert await fetch(http, rig, api, request(api)) == (200, b"".join(frames), False)
 
 
 async def test_a_break_after_the_ending_loses_no_refusal(start, api):
-    rig = await start(model=Raw(streaming(api, events(api, Reply(calls=[CAT])), "close")))
+    rig = await start(model=Raw(streaming(api, events(api, Completion(calls=[CAT])), "close")))
 
     assert (await stuck(rig, api).ask()).refused
 
 
 async def test_the_servers_error_passes_as_it_is(start, http, api):
-    frames = [*before(events(api, Reply("One two three.")), b"three"), ERRORS[api]]
+    frames = [*before(events(api, Completion("One two three.")), b"three"), ERRORS[api]]
     rig = await start(model=Raw(streaming(api, frames)))
 
     assert await fetch(http, rig, api, request(api)) == (200, b"".join(frames), False)
 
 
 async def test_what_came_together_with_the_break_is_not_lost(start, http, api):
-    said = b"".join([*before(events(api, Reply("One two three.")), b"three"), ERRORS[api]])
+    said = b"".join([*before(events(api, Completion("One two three.")), b"three"), ERRORS[api]])
     head = (
         b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\ntransfer-encoding: chunked\r\n\r\n" % WIRES[api].stream_type.encode()
     )
@@ -175,7 +177,7 @@ async def test_what_came_together_with_the_break_is_not_lost(start, http, api):
 
 @pytest.mark.parametrize("goes_on", [False, True])
 async def test_the_servers_error_takes_a_held_call_with_it(start, http, api, goes_on):
-    frames = events(api, Reply("Look.", [CAT]))
+    frames = events(api, Completion("Look.", [CAT]))
     half = frames[:-1] if api == "ollama" else before(frames, b"db.yaml")
     rig = await start(model=Raw(streaming(api, [*half, ERRORS[api], *frames[len(half) :] * goes_on])))
     _, got, _ = await fetch(http, rig, api, request(api))
@@ -184,7 +186,7 @@ async def test_the_servers_error_takes_a_held_call_with_it(start, http, api, goe
 
 
 async def test_a_failed_response_does_not_list_the_held_call(start, http):
-    frames = events("responses", Reply(calls=[CAT]))
+    frames = events("responses", Completion(calls=[CAT]))
     rig = await start(model=Raw(streaming("responses", [*frames[:-1], frames[-1].replace(b".completed", b".failed")])))
     _, got, _ = await fetch(http, rig, "responses", request("responses"))
 
@@ -192,7 +194,7 @@ async def test_a_failed_response_does_not_list_the_held_call(start, http):
 
 
 async def test_broken_json_passes_and_is_counted(start, http, api):
-    frames = events(api, Reply("One two.", [LS]))
+    frames = events(api, Completion("One two.", [LS]))
     frames.insert(2, garbled(api))
     rig = await start(model=Raw(streaming(api, frames)))
 
@@ -202,7 +204,7 @@ async def test_broken_json_passes_and_is_counted(start, http, api):
 
 @pytest.mark.parametrize("others", [[], [WRITE]], ids=["alone", "with another"])
 async def test_broken_json_that_could_be_part_of_a_refused_call_stays_behind(start, http, api, others):
-    frames = events(api, Reply(calls=[CAT, *others]))
+    frames = events(api, Completion(calls=[CAT, *others]))
     frames.insert(len(before(frames, b"bash")) + 1, garbled(api))
     rig = await start(model=Raw(streaming(api, frames)))
     _, got, broke = await fetch(http, rig, api, request(api))
@@ -232,15 +234,15 @@ async def test_an_answer_that_cannot_be_read_passes_and_is_counted(start, http, 
 
 
 def second_answers(api):
-    text = before(events(api, Reply("One two three.")), b"three")
+    text = before(events(api, Completion("One two three.")), b"three")
     return {
         "reset": _reset,
         "html": lambda peer: peer.answer(b"<html>", "text/html"),
-        "whole": lambda peer: peer.answer(json.dumps(WIRES[api].whole(Reply(), "mock")).encode()),
+        "whole": lambda peer: peer.answer(json.dumps(WIRES[api].whole(Completion(), "mock")).encode()),
         "error": streaming(api, [*text, ERRORS[api]], "stall"),
         "break": streaming(api, text, "close"),
         "no finish": streaming(api, text),
-        "half a call": streaming(api, before(events(api, Reply(calls=[CAT])), b"db.yaml")),
+        "half a call": streaming(api, before(events(api, Completion(calls=[CAT])), b"db.yaml")),
     }
 
 
@@ -248,7 +250,7 @@ async def test_whatever_befalls_a_second_ask_the_refusal_stands(start, api):
     model = Raw()
     rig = await start(model=model, policy=RECOVER | {"recover": {"tries": 1}})
     for how, second in second_answers(api).items():
-        model.scripts, model.received = [streaming(api, events(api, Reply("Look.", [CAT]))), second], []
+        model.scripts, model.received = [streaming(api, events(api, Completion("Look.", [CAT]))), second], []
         assert (await stuck(rig, api).ask()).refused, how
 
     assert rig.count("recoveries", outcome="recovered") == 0
@@ -257,8 +259,8 @@ async def test_whatever_befalls_a_second_ask_the_refusal_stands(start, api):
 @fragmenting
 @pytest.mark.parametrize("then", ["end", "close"])
 async def test_half_a_call_from_a_second_ask_ends_in_an_error(start, api, then):
-    half = before(events(api, Reply(calls=[WRITE])), b"three")
-    model = Raw(streaming(api, events(api, Reply(calls=[CAT]))), streaming(api, half, then))
+    half = before(events(api, Completion(calls=[WRITE])), b"three")
+    model = Raw(streaming(api, events(api, Completion(calls=[CAT]))), streaming(api, half, then))
     rig = await start(model=model, policy=RECOVER)
 
     with pytest.raises(API_ERRORS, match="loop_capped"):

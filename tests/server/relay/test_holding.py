@@ -5,7 +5,7 @@ import asyncio
 import httpx
 import pytest
 
-from proxy.cli.demo.wire import WIRES, Reply
+from proxy.cli.demo.wire import WIRES, Completion
 from tests.support.agents import PATHS
 from tests.support.raw import Raw, calling
 from tests.support.rig import CAT, LS, until
@@ -29,7 +29,7 @@ def unfinished(api, frames):
     ("repeats", "calls"), [(5, []), (0, [CAT]), (2, [CAT]), (5, [("read", {"path": "a"})])], ids=str
 )
 async def test_text_reasoning_and_safe_calls_arrive_event_by_event(start, api, repeats, calls):
-    frames, seen = events(api, Reply("Let me look.", calls, reasoning="Hm, well.")), asyncio.Semaphore(0)
+    frames, seen = events(api, Completion("Let me look.", calls, reasoning="Hm, well.")), asyncio.Semaphore(0)
 
     async def script(peer):
         await peer.begin(WIRES[api].stream_type)
@@ -51,7 +51,7 @@ async def test_text_reasoning_and_safe_calls_arrive_event_by_event(start, api, r
 async def test_a_held_call_gives_heartbeats_and_none_of_its_bytes(start, api):
     async def script(peer):
         await peer.begin(WIRES[api].stream_type)
-        await peer.send(*unfinished(api, events(api, Reply("Look.", [CAT]))))
+        await peer.send(*unfinished(api, events(api, Completion("Look.", [CAT]))))
         while True:
             await peer.send(b"\n" if api == "ollama" else b":\n\n")
             await asyncio.sleep(0.005)
@@ -65,7 +65,7 @@ async def test_a_held_call_gives_heartbeats_and_none_of_its_bytes(start, api):
 
 
 async def test_when_the_upstream_stalls_in_a_held_call_the_clients_own_timeout_ends_it(start, http, api):
-    frames = unfinished(api, events(api, Reply("Look.", [CAT])))
+    frames = unfinished(api, events(api, Completion("Look.", [CAT])))
     rig = await start(model=Raw(streaming(api, frames, "stall")), heartbeat_seconds=0.01)
 
     with pytest.raises(httpx.ReadTimeout):
@@ -98,7 +98,7 @@ async def test_the_sdks_take_heartbeats_wherever_they_fall(start, api, name):
 
 @pytest.mark.parametrize("on_stop", ["text", "error"])
 async def test_heartbeats_go_on_while_a_second_ask_is_queued(start, api, on_stop):
-    model = Raw(streaming(api, events(api, Reply(calls=[CAT]))), lambda peer: peer.stall())
+    model = Raw(streaming(api, events(api, Completion(calls=[CAT]))), lambda peer: peer.stall())
     rig = await start(model=model, heartbeat_seconds=0.01, policy={"mode": "recover", "on_stop": on_stop})
     async with calling(rig.url) as client:
         await post(client, api, request(api))

@@ -11,7 +11,7 @@ import subprocess
 import h11
 import pytest
 
-from proxy.cli.demo.wire import Reply
+from proxy.cli.demo.wire import Completion
 from tests.support.agents import PATHS
 from tests.support.raw import Raw, calling
 from tests.support.rig import CAT
@@ -155,7 +155,7 @@ async def test_an_offer_to_upgrade_is_declined_and_the_body_still_passes(start, 
 
 
 async def test_routes_are_guarded_by_their_exact_suffix(start, http, api):
-    rig = await start(model=Raw(streaming(api, events(api, Reply(calls=[CAT])))))
+    rig = await start(model=Raw(streaming(api, events(api, Completion(calls=[CAT])))))
     path = PATHS[api]
     guarded = [path, f"/upstream/qwen%2F3{path}", f"{path}/", f"{path}?beta=true"]
     guarded += [path.removeprefix("/v1")] if api in ("chat", "responses") else []
@@ -177,7 +177,7 @@ async def test_the_upstreams_url_may_have_a_prefix_and_credentials(start):
 
 
 async def test_a_server_that_closes_after_every_stream_fails_no_request(start, http):
-    frames = events("chat", Reply("Hi"))
+    frames = events("chat", Completion("Hi"))
     rig = await start(model=Raw(streaming("chat", frames)))
     for _ in range(30):
         assert (await http.post(rig.url + PATHS["chat"], json=request("chat", 0))).content == b"".join(frames)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from proxy.cli.demo.wire import WIRES, Reply
+from proxy.cli.demo.wire import WIRES, Completion
 from tests.support import shapes
 from tests.support.raw import Raw
 from tests.support.rig import CAT, LS
@@ -55,7 +55,7 @@ async def test_a_legacy_function_call_is_refused(start):
 
 @pytest.mark.parametrize("api", ["chat", "responses", "messages"])
 async def test_a_call_that_streams_no_arguments_is_the_one_that_the_history_has_with_empty_ones(start, api):
-    frames = events(api, Reply(calls=[("list_files", "{}")]))
+    frames = events(api, Completion(calls=[("list_files", "{}")]))
     frames = [frame.replace(b'"{}"', b'""') for frame in frames]
     rig = await start(model=Raw(streaming(api, frames)))
     agent = stuck(rig, api)
@@ -65,7 +65,7 @@ async def test_a_call_that_streams_no_arguments_is_the_one_that_the_history_has_
 
 
 async def test_an_edited_line_of_ollamas_stays_one_line_for_its_client(start):
-    frames = events("ollama", Reply(calls=[CAT, ("write", {"text": "a~b"})]))
+    frames = events("ollama", Completion(calls=[CAT, ("write", {"text": "a~b"})]))
     rig = await start(model=Raw(streaming("ollama", [frame.replace(b"~", b"\\u2028") for frame in frames])))
 
     assert (await stuck(rig, "ollama").ask()).calls == [("write", {"text": "a\u2028b"})]
@@ -102,9 +102,9 @@ async def test_each_of_several_choices_is_judged_alone(start, stream, looping):
     ]
     frames = [chunk(choice=n, role="assistant") for n in (0, 1)]
     frames += [chunk("tool_calls", choice=n, tool_calls=[deltas[n]]) for n in (1, 0)]
-    whole = WIRES["chat"].whole(Reply(), "mock")
+    whole = WIRES["chat"].whole(Completion(), "mock")
     whole["choices"] = [
-        WIRES["chat"].whole(Reply(calls=[c]), "")["choices"][0] | {"index": n} for n, c in enumerate(calls)
+        WIRES["chat"].whole(Completion(calls=[c]), "")["choices"][0] | {"index": n} for n, c in enumerate(calls)
     ]
     script = streaming("chat", frames + shapes.TAIL) if stream else lambda peer: peer.answer(json.dumps(whole).encode())
     rig = await start(model=Raw(script))
@@ -143,8 +143,8 @@ async def test_a_client_that_asked_for_no_usage_gets_no_chunk_without_choices(st
 
 @pytest.mark.parametrize("api", ["chat", "responses", "messages"])
 async def test_the_answer_is_read_as_what_it_is_and_not_as_what_was_asked_for(start, http, api, stream):
-    whole = json.dumps(WIRES[api].whole(Reply(calls=[CAT]), "mock")).encode()
-    script = (lambda peer: peer.answer(whole)) if stream else streaming(api, events(api, Reply(calls=[CAT])))
+    whole = json.dumps(WIRES[api].whole(Completion(calls=[CAT]), "mock")).encode()
+    script = (lambda peer: peer.answer(whole)) if stream else streaming(api, events(api, Completion(calls=[CAT])))
     rig = await start(model=Raw(script))
     _, got, _ = await fetch(http, rig, api, request(api, stream=stream))
 
