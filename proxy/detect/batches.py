@@ -13,11 +13,13 @@ from proxy.detect.facts import StepFacts
 from proxy.detect.news import tokens
 from proxy.detect.noise import FEW, clip
 from proxy.detect.pairs import WORD
+from proxy.detect.results import SHORT
 
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 _NUMBER = re.compile(r"(?<![0-9])[0-9]{1,12}(?![0-9])")
 # Two numbers with a word or a sign between them, in any language.
 _RANGE = re.compile(r"(?<![0-9])(?=([0-9]{1,12})[^0-9\n,]{1,24}([0-9]{1,12}))")
+_COMPOUND = re.compile(r"\b[^\W_]++(?:[-_.:]++[^\W_]++)++")
 _ALNUM = re.compile("[0-9A-Za-z]")
 _LINE_NUMBER = re.compile(r"(?:^|\n|\\n) *[0-9]+(?:[\t:|\u2192]|\\t)")
 
@@ -72,6 +74,10 @@ class Variation:
         items = [(value, old[0]) for value in self._call.values if value not in used and old][:1]
         if self.swaps and self.unused and self._dropped and len(self.added) <= 8:
             items.append((max(sorted(self.unused), key=len), max(sorted(self._dropped), key=len)))
+        # A name such as `cart-api` may be new though its words are not.
+        mine, last = _compounds(self._call.values), _compounds(self._before.values)
+        if last - mine and (fresh := mine - last) and (fresh := fresh - _compounds(used)):
+            items.append((min(fresh), min(last - mine)))
         # A small number or a letter stands in any text.
         items = [item for item in items if len(item[0]) > 1 and not (self.counts and self._call.pages)]
         texts = texts if items else ()
@@ -88,8 +94,14 @@ class Variation:
                 new = {*tokens(text)} - {*tokens(clip(steps[kin[-1]].result or ""))} if kin else set()
                 # A page that renumbers its elements hands out nothing.
                 stems = [stem for token in new if WORD.search(stem := token.translate(_NO_DIGITS))]
-                return 0 < len(new) <= FEW and len(stems) == len(set(stems))
+                # Nor does a full page in which only the cursor is new.
+                full = giver.call.family == self._call.family and len(text) > SHORT and "[]" not in text
+                return (2 if full else 1) <= len(new) <= FEW and len(stems) == len(set(stems))
         return False
+
+
+def _compounds(values: Iterable[str]) -> set[str]:
+    return set(_COMPOUND.findall(" ".join(values)))
 
 
 def _names(text: str, name: str) -> bool:

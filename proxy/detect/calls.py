@@ -87,6 +87,7 @@ _HELP = re.compile(r"\s(?:--help|-h|help|--version)(?:\s|$)")
 _SLEEP = re.compile(r"(?:sleep|Sleep|timeout /t)[ (](?:-\w+ )?(?:[1-9]|0\.[5-9]|\$)")
 _PAGING = re.compile(r"""(?:offset|page|line|skip|range)[a-z_]{0,8}\W{1,4}[0-9]|-n ?\W?[0-9]|"(?:cursor|after)""")
 _DELAY_KEY = re.compile(r"wait|yield|duration|delay|block", re.IGNORECASE)
+_BLOCKING_KEY = re.compile(r"(?:wait|block)_?(?:s|sec\w*|ms|time\w*)$", re.IGNORECASE)
 _LIMIT_KEY = re.compile(r"timeout|wait|yield|duration|max_|reason", re.IGNORECASE)
 _COMMENT_KEYS = _set("explanation justification reason reasoning rationale")
 _INPUT_KEYS = _set("command cmd chars input keystrokes")
@@ -172,9 +173,9 @@ def command_in(fields: dict[str, Any]) -> str | None:
     return command
 
 
-def _delay(fields: dict[str, Any]) -> bool:
+def _delay(fields: dict[str, Any], keys: re.Pattern[str]) -> bool:
     for key, value in fields.items():
-        if _DELAY_KEY.search(key) and isinstance(value, int | float):
+        if keys.search(key) and isinstance(value, int | float):
             return value is True or value >= (1000 if key.lower().endswith("ms") else 2)
     return False
 
@@ -216,6 +217,8 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallFacts:
     blank = any(not texts[key].strip() for key in _INPUT_KEYS.intersection(texts))
     asks = "poll" in verbs or "output" in verbs or "stdin" in verbs or blank
     sleeps = effect is not Effect.CHANGES and _SLEEP.search(arguments, 0, 400) is not None
+    # A shell's limits only say how long it may take.
+    sleeps |= not shell and effect is not Effect.CHANGES and _delay(fields, _BLOCKING_KEY)
     return CallFacts(
         name=name,
         key=key_of(f"{name}\0{_written(value)}"),
@@ -233,7 +236,7 @@ def read_call(name: str, arguments: str, ignored: Ignored) -> CallFacts:
         draws=not _DRAWING.isdisjoint(verbs),
         pages=effect is not Effect.CHANGES and _PAGING.search(arguments[:400].lower()) is not None,
         pauses=sleeps or "sleep" in verbs or "wait" in verbs or "await" in verbs,
-        listens=asks and (_delay(fields) or not blank),
+        listens=asks and (_delay(fields, _DELAY_KEY) or not blank),
         target=replaces or (path if effect is Effect.CHANGES else ""),
         overwrites=bool(replaces),
     )

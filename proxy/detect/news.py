@@ -60,6 +60,8 @@ def news(facts: Sequence[StepFacts], steps: Sequence[Step]) -> News:
                 return News.REAL
             texts = {at: _whole(steps[at].result or "") for at in list(texts)[-5:]}
         change = _Change(this, series[-1][1], texts)
+        # One call may set what the next one reads off.
+        change.sweeps |= len(tokens(result.text)) <= 2 and _sets_a_new_value(past)
         if change.is_progress(known) or (whole and not change.slight) or change.turns_page(one for _, one in kin):
             return News.REAL
         skip, little = skip | change.ids, change.slight
@@ -67,7 +69,7 @@ def news(facts: Sequence[StepFacts], steps: Sequence[Step]) -> News:
         return News.NONE
     seen = b"".join([*(one.result.wording for _, one in reversed(past)), call.wording])
     needed = min(_ENOUGH, max(1, len(result.wording) / _BYTES_A_PAIR))
-    count = count_new(result.wording, seen, needed, skip)
+    count = count_new(result.wording, seen, needed, skip, sentences=True)
     if count >= needed or _resized(this, [one for _, one in twins if one.call.key == call.key], count > 0):
         return News.REAL
     return News.LITTLE if count >= 1 or (count and twins) or little else News.NONE
@@ -82,6 +84,13 @@ def _alike(this: Answered, others: list[tuple[int, Answered]]) -> list[tuple[int
             if len(found) == _SERIES - 1:
                 break
     return list(found.values())[::-1]
+
+
+def _sets_a_new_value(past: list[tuple[int, Answered]]) -> bool:
+    *before, (_, last) = past
+    kin = [one.call.words for _, one in before if one.call.family == last.call.family]
+    added = last.call.words.difference(*kin)
+    return last.result.confirms and bool(added) and not any(map(str.isalpha, added))
 
 
 def _middle_changed(before: str, now: str) -> bool:

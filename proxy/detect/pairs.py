@@ -18,6 +18,9 @@ _LINE_NUMBER = re.compile(r'[\n"] *+[0-9]{1,7}(?:[\t:|\u2192]|[.)] )')
 _DIGIT = re.compile(rb"[0-9]")
 # Counters and ids come by the handful, so it takes many new numbers to make data.
 _NUMERIC = 0.25
+# Records and boilerplate are made of known pairs. Three lines that join them in new ways are news.
+_SENTENCE = 1.4
+_NUMBERED = re.compile(rb"[^ 0-9]*+[0-9][^ ]*")
 
 
 def wording(text: str) -> bytes:
@@ -27,16 +30,27 @@ def wording(text: str) -> bytes:
     return b" %b | " % b" ".join(data.translate(_SPACES).replace(b"\n", b" | ").split())
 
 
-def count_new(mine: bytes, known: bytes, enough: float, skip: Container[str] = ()) -> float:
-    """How many pairs of one wording the other lacks, up to `enough`. Those with a word in `skip` do not count."""
+def _is_new_sentence(line: bytes, known: bytes) -> bool:
+    phrase = max(_NUMBERED.split(line), key=len)
+    return phrase.count(b" ") > 4 and not contains(known, phrase)
+
+
+def count_new(mine: bytes, known: bytes, enough: float, skip: Container[str] = (), *, sentences: bool = False) -> float:
+    """How many pairs of one wording the other lacks, up to `enough`. Those with a word in `skip` do not count.
+
+    With `sentences`, known pairs count in a new order too. A model that does this in its calls only rewords itself.
+    """
     count, seen = 0.0, set()
     # A lookup that fails has read all that is known, so the longest go first: they are the likeliest to be new.
     for line in sorted(dict.fromkeys(mine.split(b"|")), key=len, reverse=True):
         if contains(known, b"|%b|" % line):
             continue
         words = line.split()
-        # Known words in another order are worth a little.
-        count += _NUMERIC * (len(words) > 2 and not any(word.decode() in skip for word in words))
+        skipped = [word for word in words if word.decode() in skip]
+        if sentences and all(map(_DIGIT.search, skipped)) and _is_new_sentence(line, known):
+            count += _SENTENCE
+        elif len(words) > 2 and not skipped:
+            count += _NUMERIC
         for pair in sorted(pairwise([b"|", *words, b"|"]), key=lambda pair: -len(pair[0]) - len(pair[1])):
             if pair in seen or pair[0].decode() in skip or pair[1].decode() in skip:
                 continue

@@ -6,7 +6,7 @@ import string
 
 import pytest
 
-from tests.detect.runs import did, each, hexid, sh, source, stop, user
+from tests.detect.runs import NAMES, did, each, hexid, prose, sh, source, stop, user
 
 TASK = user("Find out why the orchard report is empty.")
 SEEDS = range(4)
@@ -142,6 +142,11 @@ def item(w, n):
     return f"{w.labels[1]}{hexid(n, 6)}"
 
 
+def clause(w):
+    """A new sentence, of which every pair of words has soon been seen."""
+    return " ".join(w.rng.choices(w.labels, k=12))
+
+
 WORK = {
     "pages": lambda w, n: did("rows", "\n".join(w.word() for _ in range(5)), page=n),
     "pages of numbered rows": lambda w, n: did("rows", "\n".join(f"{w.labels[0]} {5 * n + i}" for i in range(5)), p=n),
@@ -168,6 +173,10 @@ WORK = {
     "the next item, used": lambda w, n: [did("take", w.fields(id=item(w, n))), did("handle", "ok", id=item(w, n))],
     "the next number, used": lambda w, n: [did("take", w.fields(no=n)), did("handle", "ok", no=n)],
     "the next item, read": lambda w, n: did("take", w.space.join(w.word() for _ in range(4))),
+    "pages of boilerplate": lambda w, n: did("page", "\n".join(f"{n}.{i} {clause(w)}" for i in range(4)), number=n),
+    "a steady figure behind a call that blocks": lambda w, n: did("job", w.fields(n=f"{4 * n}/900"), block_seconds=60),
+    "a sweep that counts no failures": lambda w, n: sh(f"./load -c {n}", f"failed requests: 0\n{w.rng.random()} tps"),
+    "a sweep in two calls": lambda w, n: [did("bus", "OK", say=f"FREQ {7 * n}"), did("meter", f"{w.rng.random():.5f}")],
     "saved records": lambda w, n: did("save", '{"ok": true, "error": null}', id=n, name=f"{w.labels[0]} {n}"),
 }
 
@@ -178,6 +187,23 @@ def test_work_goes_on(name):
         w = Writer(script, name)
         passed, verdict = stop([TASK, *each(lambda n, w=w: WORK[name](w, n), 150)], every=7)
         assert verdict is None, (script, passed, verdict.reason)
+
+
+@pytest.mark.parametrize("joint", "-_.:")
+@pytest.mark.parametrize("listed", [True, False])
+def test_names_made_of_known_words_are_a_batch_only_if_they_were_listed(joint, listed):
+    names = [f"{first}{joint}{second}" for first in NAMES[:6] for second in NAMES[6:31]]
+    random.Random(0).shuffle(names)
+    listing = sh("./trees", "\n".join(names) if listed else "none")
+
+    assert (stop([TASK, listing, *each(lambda name: sh(f"./prune wood/{name}"), names)], every=7)[1] is None) == listed
+
+
+@pytest.mark.parametrize("field", ["cursor", "next", "weiter"])
+def test_a_cursor_that_brings_the_same_page_ends(field):
+    rows = [{"title": prose(n)} for n in range(8)]
+
+    assert ends(each(lambda n: did("list", json.dumps({"rows": rows, field: hexid(n + 1)}), **{field: hexid(n)})))
 
 
 @pytest.mark.parametrize("task", ["Close tickets 300 to 460.", "请关闭工单300到460", "Funga tiketi 300 hadi 460"])
