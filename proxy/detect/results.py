@@ -37,7 +37,8 @@ class ResultFacts:
 _EXIT = re.compile(r"(?:exit(?:ed)?[ _]?(?:with )?(?:exit )?(?:code|status)|return_?code)\W{1,4}?(-?[0-9]+)")
 # A field that has room for an error, and holds none.
 _NO_ERROR = re.compile(
-    r"""(?:err|fail|exception)\w*(?: \w+s)?\\?['"]?[:=] ?(?:null|none|false|0\b|\\?['"]\\?['"]|\[\]|\{\})"""
+    r"""(?:err|fail|exception)\w*\\?['"]?[:=] ?(?:null|none|false|0\b|\\?['"]\\?['"]|\[\]|\{\})"""
+    r"|failed \w+s: +(?:0\b|~)"
 )
 _OPENING = re.compile(
     r"(?:error|exception|failure|fatal)(?:>|\\?['\"]?:| (?:[a-z]+ing|in|:)\b)"

@@ -75,23 +75,22 @@ class Silent(Script):
         return Completion(calls=reply.calls) if reply.calls else reply
 
 
-async def _error(bench: Bench, script: Script, *, noticed: bool) -> str:
+async def _error(bench: Bench, script: Script) -> str:
     async with bench.guarded(script, on_stop="error") as run:
         ended = await run.say(TASK)
     assert 2 <= len(run.ran) <= MOST_ALTERNATING, f"{len(run.ran)} calls ran"
-    assert (ended.code != 0) == noticed, f"exit code {ended.code}"
-    assert (REFUSAL in ended.output) == noticed, f"the reason was {'not ' * noticed}shown"
+    assert ended.code != 0, f"exit code {ended.code}"
+    assert REFUSAL in ended.output, "the reason was not shown"
     retries = steps_asked(run) - len(run.ran) - 1
     return f"exit {ended.code}" + f" after {retries + 1} tries" * bool(retries)
 
 
 async def error_status(bench: Bench) -> str:
-    return await _error(bench, Silent(loop("a", "b")), noticed=True)
+    return await _error(bench, Silent(loop("a", "b")))
 
 
 async def error_in_stream(bench: Bench) -> str:
-    # Hermes takes any error in a stream for a lost connection.
-    return await _error(bench, Script(loop("a", "b")), noticed=bench.harness.name != "hermes")
+    return await _error(bench, Script(loop("a", "b")))
 
 
 async def allow(bench: Bench) -> str:
