@@ -13,7 +13,7 @@ from proxy.config.harnesses import CLEARED_RESULTS
 from proxy.config.policy import Policy
 from proxy.conversation import Call
 from proxy.detect.calls import CallFacts, Ignored, read_call
-from proxy.detect.noise import LIMIT, clip
+from proxy.detect.noise import clip
 from proxy.detect.results import ResultFacts, read_result
 
 # The settings that facts depend on: `ignore_arguments` and `volatile`.
@@ -22,9 +22,6 @@ Masks = tuple[Ignored, tuple[str, ...]]
 _CAPACITY = 24_000_000
 _OVERHEAD = 1800
 _WORD = 60
-# A longer text is kept as its hash, so that a few huge results do not crowd out other conversations.
-_LONGEST = 16_000
-_Kept = str | int | None
 
 
 @dataclass(slots=True)
@@ -41,17 +38,15 @@ class Answered(StepFacts):
     result: ResultFacts
 
 
-def _weigh(entry: tuple[_Kept, _Kept, Masks, StepFacts]) -> int:
+def _weigh(facts: StepFacts) -> int:
     """About the bytes that an entry takes. A call's words and values are copies of parts of its arguments."""
-    written, returned, _, facts = entry
-    words, result = facts.call.words, facts.result
-    arguments = getsizeof(written) if isinstance(written, str) else LIMIT
-    size = _OVERHEAD + 3 * arguments + getsizeof(words) + _WORD * len(words) + getsizeof(returned)
-    return size + (len(result.wording) + getsizeof(result.text) * (result.text is not returned) if result else 0)
+    call, result = facts.call, facts.result
+    size = _OVERHEAD + 3 * len(call.wording) + getsizeof(call.words) + _WORD * len(call.words)
+    return size + (len(result.wording) + getsizeof(result.text) if result else 0)
 
 
 # The oldest entry goes first, as it is also the first to leave a conversation's window.
-_cache: FIFOCache[Hashable, tuple[_Kept, _Kept, Masks, StepFacts]] = FIFOCache(_CAPACITY, _weigh)
+_cache: FIFOCache[Hashable, StepFacts] = FIFOCache(_CAPACITY, _weigh)
 _writing = Lock()  # large requests and the dashboard are read in threads
 _serials = count()
 # A call is read when it is judged, and again in the next request, with its result.
@@ -67,20 +62,14 @@ def call_facts(call: Call, masks: Masks) -> CallFacts:
 
 
 def step_facts(call: Call, result: str | None, masks: Masks) -> StepFacts:
-    """An entry is found by a few characters and confirmed by comparison, which is many times faster than hashing."""
-    arguments = call.arguments
-    slot = (call.id[:99], call.name[:200], arguments[-40:], len(arguments), result and (len(result), result[-24:]))
-    written = arguments if len(arguments) <= _LONGEST else hash(arguments)
-    returned = result if not result or len(result) <= _LONGEST else hash(result)
+    """A text keeps its hash, and most texts are the last request's. So this is quick, and holds on to no long one."""
+    key = (hash(call.name), hash(call.arguments), None if result is None else hash(result), masks)
     try:
-        entry = _cache[slot]
-        if entry[1] == returned and entry[0] == written and entry[2] == masks:
-            return entry[3]
+        return _cache[key]
     except KeyError:
-        pass
-    facts = _read(call_facts(call, masks), result, masks)
+        facts = _read(call_facts(call, masks), result, masks)
     with _writing:
-        _cache[slot] = (written, returned, masks, facts)
+        _cache[key] = facts
     return facts
 
 
