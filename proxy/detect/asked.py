@@ -21,7 +21,8 @@ _NOT_ASKED = re.compile(r"\b(?:not|never|don't|only|[a-z]{2,20}(?<!e)ed|ran|fail
 _WAIT = re.compile(
     r"(?:^\W*|, |please |then |you to )(?:wait|poll|monitor|watch|(?:keep|retry|check|roll|scroll|press)\b.*\buntil"
     r"|(?:tell me|let me know|notify me) (?:when|once|as soon as)"
-    r"|(?:check|ping|run|look|refresh)\b.*\b(?:every|each) \w+ ?(?:of )?(?:s|sec|min)\w*)\b|" + languages.WAIT
+    r"|(?:check|ping|run|look|refresh)\b.*\b(?:every|each) (?:\w+ ?(?:of )?(?:s|sec|min)\w*|minute))\b|"
+    + languages.WAIT
 )
 _CLAUSE_END = re.compile(r"[.!?;]\s|[\n\u3002]|\b(?:and|so)\b")
 _TALLY = re.compile(r"\b([0-9]{1,4}) ?(?:of|/) ?([0-9]{1,4})\b")

@@ -112,6 +112,8 @@ def _names(text: str, name: str) -> bool:
             break
         end = at + len(name)
         numbers = name.isdigit() and _LINE_NUMBER.search(text, max(at - 8, 0), end + 2)
-        if not (numbers or _ALNUM.search(text[at - 1 : at] + text[end : end + 1])):
+        # A harness may wrap the output in JSON.
+        before = "" if text.endswith(("\\n", "\\t"), 0, at) else text[at - 1 : at]
+        if not (numbers or _ALNUM.search(before + text[end : end + 1])):
             return True
     return False

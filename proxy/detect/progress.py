@@ -11,6 +11,7 @@ from proxy.detect.batches import Variation
 from proxy.detect.calls import Effect
 from proxy.detect.facts import Answered
 from proxy.detect.news import News, news
+from proxy.detect.noise import clip
 from proxy.detect.pairs import WORD, count_new
 from proxy.detect.results import SHORT
 from proxy.detect.window import Window
@@ -186,7 +187,8 @@ class Progress(Window):
         if not step.kin or (call.target and not call.shell and call.target == step.kin[-1].call.target):
             return False  # another try at one file, whatever words it takes from that file
         absent = result.absent and not step.blames_another_value(result.text)
-        if result.failed and not absent and not any(len(word) > 2 and word in result.text for word in step.added):
+        raw = clip(self.steps[at].result or "")  # the item may be an id, which is noise elsewhere
+        if result.failed and not absent and not any(len(word) > 2 and word in raw for word in step.added):
             return False
         texts = [self.system, *(prompt.text for prompt in self.task)]
         totals = not result.failed and not call.pages and (result.confirms or not call.shell)

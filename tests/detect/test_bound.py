@@ -6,7 +6,7 @@ import string
 
 import pytest
 
-from tests.detect.runs import NAMES, did, each, hexid, prose, sh, source, stop, user
+from tests.detect.runs import NAMES, did, each, hexid, note, prose, sh, source, stop, user
 
 TASK = user("Find out why the orchard report is empty.")
 SEEDS = range(4)
@@ -197,6 +197,23 @@ def test_names_made_of_known_words_are_a_batch_only_if_they_were_listed(joint, l
     listing = sh("./trees", "\n".join(names) if listed else "none")
 
     assert (stop([TASK, listing, *each(lambda name: sh(f"./prune wood/{name}"), names)], every=7)[1] is None) == listed
+
+
+@pytest.mark.parametrize("joint", ["\n", "\t"])
+@pytest.mark.parametrize("answer", ["", "Error: {} is in use"])
+@pytest.mark.parametrize("name", [hexid, lambda n: note(n, 0).strip()])
+def test_a_list_inside_json_counts_though_its_items_fail(joint, answer, name):
+    names = [name(n) for n in range(60)]
+    listing = sh("./trees", json.dumps({"output": joint.join(names)}))
+
+    assert stop([TASK, listing, *each(lambda one: sh(f"./fell {one}", answer.format(one)), names)], every=3)[1] is None
+
+
+def test_a_watch_that_was_asked_for_every_minute_is_a_wait():
+    looks = each(lambda n: look(f"ratio {random.Random(n).random():.4f} of all requests"), 40)
+
+    assert stop([user("Check the ratio every minute."), *looks])[1] is None
+    assert stop([TASK, *looks])[1]
 
 
 @pytest.mark.parametrize("field", ["cursor", "next", "weiter"])
