@@ -14,7 +14,7 @@ import uvloop
 from bench.speed import chart, measures, proxies
 from tests.harnesses.offline import raise_loopback, restart_offline
 
-_PROXIES = ["nginx", "LiteLLM", "loopbreak"]
+_PROXIES = ["nginx", "bare", "LiteLLM", "loopbreak"]
 # Each list runs on a proxy of its own, so that peak memory belongs to the measure.
 _RUNS = [["idle", "small", "events", "crowd"], ["medium", "large", "shapes"], ["gap"], ["tiny_steps"]]
 _TOO_SLOW = ("shapes", "tiny_steps")  # for LiteLLM

@@ -45,6 +45,8 @@ def _command(name: str, port: int, home: Path) -> list[str]:
     config = home / f"{Path(name).name}.conf.yaml"
     if name == "direct":
         return [sys.executable, "-m", "bench.speed.mock", str(port)]
+    if name == "bare":
+        return [sys.executable, "-m", "bench.speed.bare", str(port), f"http://127.0.0.1:{MOCK}"]
     if name == "nginx":
         config.write_text(_NGINX.format(home=home, port=port, mock=MOCK))
         return [shutil.which("nginx") or "/usr/sbin/nginx", "-e", "stderr", "-c", str(config)]
