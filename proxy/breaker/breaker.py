@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
+
+from propcache import cached_property
 
 from proxy import detect
 from proxy.breaker import actions, children, wording

@@ -73,6 +73,7 @@ class Gate:
         self.finished = False  # whether the model has said that it is done
         self.pieces = 0  # how many it has read
         self.problem = ""  # why it is broken
+        self.error = b""  # the event in which the server failed
         self._breaker, self.codec, self._fault, self._veto = breaker, codec, fault, veto
         self._framing = codec.begin()
         self._most_held = limits.held_mb * MB
@@ -87,6 +88,10 @@ class Gate:
     @property
     def reading(self) -> bool:
         return self.state in _TRANSITIONS
+
+    @property
+    def unparsed(self) -> int:
+        return len(self._framing.pending)
 
     @property
     def passed(self) -> bool:
@@ -135,13 +140,13 @@ class Gate:
             self.finished = False
         return self.choices[index]
 
-    def passes(self, chunk: bytes) -> bool:
+    def try_pass(self, chunk: bytes) -> bool:
         """Takes the chunk, in place of `feed`, if it is one more word that changes nothing. Nearly all are."""
         template = self._template
         if not template or self.state is not _PASSING or self._framing.pending or self._size > self._most_held:
             return False
         fragment, reasoning = template.read(chunk), template.text.reasoning
-        if not fragment or not self.choices[template.text.choice].words.defer(fragment, reasoning):
+        if not fragment or not self.choices[template.text.choice].words.try_defer(fragment, reasoning):
             return False
         self.pieces += 1
         self._size += _PER_PIECE + len(fragment)
@@ -258,6 +263,7 @@ class Gate:
 
     def _server_failed(self, frame: Frame) -> bytes:
         """No held call goes out with the server's error. In a further ask, the refusal is the better answer."""
+        self.error = frame.raw
         if self._queue:
             self._move(_Cause.FLAGGED)
         for choice in self.choices.values():

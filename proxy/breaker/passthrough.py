@@ -1,7 +1,5 @@
 """The reply to a request that is not guarded, or that cannot be read: the upstream's, as it comes."""
 
-import contextlib
-
 import orjson
 
 from proxy.breaker.events import (
@@ -18,7 +16,6 @@ from proxy.breaker.events import (
     UpstreamFailed,
     Write,
 )
-from proxy.conversation.masking import excerpt
 from proxy.dialects.protocol import Dialect, Json
 
 _LONGEST_ERROR = 1 << 14  # bytes
@@ -33,26 +30,16 @@ def error(status: int, body: Json) -> tuple[Start, End]:
 
 
 class Passthrough:
+    backlog = 0
+
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect  # whose shape an error takes
         self._status = 0
-        self._error = b""  # the start of the body, if the status is an error's
-
-    @property
-    def complaint(self) -> str:
-        """The upstream's error in its own words, unless it is about a key, which it might quote."""
-        if self._status in (401, 403, 407):
-            return ""
-        with contextlib.suppress(ValueError, AttributeError):
-            body = orjson.loads(self._error)
-            said = body.get("error") or body
-            said = said if isinstance(said, str) else said.get("message") or said.get("detail")
-            return excerpt(said, 300) if isinstance(said, str) else ""
-        return ""
+        self.error = b""  # the start of the body, if the status is an error's
 
     def handle(self, event: Event) -> list[Command]:
         if self._status >= 400 and isinstance(event, DataReceived | UpstreamEnded):
-            self._error += event.data[: _LONGEST_ERROR - len(self._error)]
+            self.error += event.data[: _LONGEST_ERROR - len(self.error)]
         match event:
             case DataReceived(data):
                 return [Write(data)]
@@ -67,6 +54,6 @@ class Passthrough:
                 return [End(complete=False)]
             case UpstreamFailed(message):
                 start, end = error(502, self._dialect.error(502, "upstream_unreachable", message))
-                self._error = end.data
+                self.error = end.data
                 return [start, end]
         return []

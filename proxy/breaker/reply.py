@@ -40,13 +40,23 @@ class Reply:
         self.request = request
         self._output = Output(request.dialect.codec(request.fields), loud=request.loud)
         self._ending = Ending(request, self._output)
-        self.passthrough = Passthrough(request.dialect)
+        self._passthrough = Passthrough(request.dialect)
         self._gate = self._new_gate()
         self._recovery: Recovery  # once the first answer is refused
         self._silence: Silence | None = None
         self._may_be_error = False  # whether frames that say nothing are kept back, so that a stop can have a status
         self._tokens = Tokens()
         self._recorded: events.RecordUsage | None = None
+
+    @property
+    def backlog(self) -> int:
+        """How many bytes the next event may have to work through."""
+        return self._gate.unparsed + self.request.recovery_size
+
+    @property
+    def error(self) -> bytes:
+        """The upstream's, if it sent one."""
+        return self._passthrough.error or self._gate.error
 
     def handle(self, event: Event) -> list[Command]:
         commands = self._output.commands
@@ -118,12 +128,12 @@ class Reply:
         return streamed
 
     def _relay(self, event: Event) -> ReplyState:
-        self._do(*self.passthrough.handle(event))
+        self._do(*self._passthrough.handle(event))
         return ReplyState.RELAYING
 
     def _observe(self, event: events.DataReceived | events.UpstreamEnded) -> ReplyState:
         gate = self._gate
-        if not gate.passes(event.data):
+        if not gate.try_pass(event.data):
             gate.feed(event.data)
         if isinstance(event, events.UpstreamEnded):
             gate.end()
@@ -136,7 +146,7 @@ class Reply:
 
     def _judge(self, event: events.DataReceived) -> ReplyState:
         gate, output = self._gate, self._output
-        if gate.passes(event.data):
+        if gate.try_pass(event.data):
             output.commands.append(events.Write(event.data))
             return self.state
         output.add(gate.feed(event.data))

@@ -7,19 +7,11 @@ import orjson
 
 from proxy.breaker import healing, wording
 from proxy.breaker.breaker import Breaker
-from proxy.config import harnesses
 from proxy.config.settings import Limits
 from proxy.conversation import Turn
 from proxy.dialects import tools
-from proxy.dialects.parsing import ParsedRequest
+from proxy.dialects.parsing import LARGE, ParsedRequest
 from proxy.dialects.protocol import Json
-
-
-def is_typed(parsed: ParsedRequest) -> bool:
-    """A program that asks for JSON or for a call could not read a refusal, and might take it for success."""
-    opening = parsed.conversation.events[:1]
-    by_task = any(mark in event.text for event in opening for mark in harnesses.TYPED_TASKS)
-    return by_task or parsed.dialect.wants_json(parsed.fields) or tools.requires_call(parsed.fields)
 
 
 @dataclass
@@ -38,9 +30,11 @@ class Request:
         self.dialect, self.fields, policy = self.parsed.dialect, self.parsed.fields, self.breaker.policy
         # Otherwise the reply is only read, and passes as it comes.
         self.acts = policy.mode != "observe" and not self.aside
-        self.wants_json = self.dialect.wants_json(self.fields)
-        self.typed = is_typed(self.parsed)
+        self.wants_json, self.typed = self.parsed.wants_json, self.parsed.typed
         self.stops_with_error = self.typed or policy.on_stop == "error" or self.breaker.runs_text
+        # A recovery reads and writes the whole history again. Finding out is left for later where that is quick.
+        may_recover = policy.mode == "recover" and self.parsed.size > LARGE and self.breaker.wary
+        self.recovery_size = self.parsed.size if may_recover else 0
         asked = self.healed(self.recoveries)
         self.first_ask = None if asked is None else orjson.dumps(asked)
 

@@ -1,7 +1,8 @@
 """The text and reasoning of one choice, which may run away, or hold a call that is written as markup."""
 
 from collections.abc import Iterable
-from functools import cached_property
+
+from propcache import cached_property
 
 from proxy.breaker import copies
 from proxy.breaker.breaker import Breaker
@@ -40,10 +41,10 @@ class Words:
     def _wary(self) -> bool:
         return self._veto is not None or self._breaker.wary
 
-    def defer(self, fragment: str, reasoning: bool) -> bool:
+    def try_defer(self, fragment: str, reasoning: bool) -> bool:
         """Takes the fragment if nothing can come of it yet."""
         watcher = self._watchers[reasoning]
-        if (not reasoning and (self._scanner or "<" in fragment)) or (watcher and not watcher.defer(fragment)):
+        if (not reasoning and (self._scanner or "<" in fragment)) or (watcher and not watcher.try_defer(fragment)):
             return False
         self._fragments[reasoning].append(fragment)
         return True

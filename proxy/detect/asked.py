@@ -40,7 +40,7 @@ class Instruction:
 
 
 @lru_cache(maxsize=256)
-def requests_in(text: str) -> list[Instruction]:
+def instructions_in(text: str) -> list[Instruction]:
     found = []
     for clause in _CLAUSE_END.split(_TENS.sub(_in_digits, text.lower())):
         times = _TIMES.search(clause)

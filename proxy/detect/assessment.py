@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+
+from propcache import cached_property
 
 from proxy.config.policy import Policy
 from proxy.conversation import Call, Event, Step

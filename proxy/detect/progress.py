@@ -5,7 +5,8 @@ A step has to show that it brought something new: in its result, in what it chan
 
 from collections.abc import Iterator
 from enum import IntEnum, auto
-from functools import cached_property
+
+from propcache import cached_property
 
 from proxy.detect.batches import Variation
 from proxy.detect.calls import Effect
@@ -73,11 +74,11 @@ class Progress(Window):
 
     def most_runs(self, at: int) -> int:
         """How often the step's call may bring the same result."""
-        return max([self.policy.max_repeats, *(request.runs for request in self.requests(self.facts[at]))])
+        return max([self.policy.max_repeats, *(one.runs for one in self.instructions(self.facts[at]))])
 
     def spare_runs(self, at: int) -> int:
         """The thresholds assume 5 runs of a call. Repeats that the user granted count towards none of them."""
-        return max([0, self.policy.max_repeats - 5, *(request.runs - 2 for request in self.requests(self.facts[at]))])
+        return max([0, self.policy.max_repeats - 5, *(one.runs - 2 for one in self.instructions(self.facts[at]))])
 
     def _judge(self, at: int) -> tuple[Outcome, int | None]:
         this = self.facts[at]
@@ -97,7 +98,7 @@ class Progress(Window):
         brief = this.call.length <= _SLEEP and (this.call.pauses or not this.call.shell)
         waits = this.waits and (bool(twins) or brief)
         waits = waits or any(one.waits and one.call.pauses and one.call.length <= _SLEEP for one in before)
-        waits = waits or (bool(twins) and any(not request.runs for request in self.requests(this)))
+        waits = waits or (bool(twins) and any(not one.runs for one in self.instructions(this)))
         return Outcome.WAITED if waits and outcome is not Outcome.FRUITLESS else outcome, like
 
     @cached_property

@@ -66,7 +66,7 @@ class Watcher:
         self._next = 0  # where the next block to be read begins
         self._room = TALK - 1.0  # fewer bytes than this cannot run the debt up to 1
 
-    def defer(self, fragment: str) -> bool:
+    def try_defer(self, fragment: str) -> bool:
         """Takes the fragment if no verdict can come of it. So blocks are read in batches, and a short reply never."""
         pending = self._pending + fragment
         if len(pending) * (1 if pending.isascii() else 4) >= self._room and len(pending) >= BLOCK:
@@ -75,7 +75,7 @@ class Watcher:
         return True
 
     def feed(self, fragment: str) -> Verdict | None:
-        if self.defer(fragment):
+        if self.try_defer(fragment):
             return self._verdict
         pending = self._pending + fragment
         scan = self._scan = self._scan or _Scan(self._kind)

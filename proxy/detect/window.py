@@ -4,13 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import pairwise
+
+from propcache import cached_property
 
 from proxy.config.policy import Policy
 from proxy.conversation import IMAGE, Event, Prompt, Step
 from proxy.detect import prompts
-from proxy.detect.asked import Instruction, requests_in, tallied
+from proxy.detect.asked import Instruction, instructions_in, tallied
 from proxy.detect.calls import CallFacts, Effect
 from proxy.detect.exemptions import is_exempt
 from proxy.detect.facts import StepFacts, masks_of, step_facts
@@ -140,22 +142,24 @@ class Window:
                     return
 
     @cached_property
-    def _requests(self) -> list[tuple[Instruction, bool]]:
+    def _instructions(self) -> list[tuple[Instruction, bool]]:
         """Each request, and whether it may be meant for a call that it does not name."""
         texts = [message.text for prompt in self.task if not (message := said(prompt, self.policy)).hidden]
-        found = [(one, bool(one.runs) or len(text) <= _BRIEF) for text in texts for one in requests_in(text)]
-        found += [(one, False) for one in requests_in(self.system[:_READ]) if one.runs or len(self.system) <= _BRIEF]
+        found = [(one, bool(one.runs) or len(text) <= _BRIEF) for text in texts for one in instructions_in(text)]
+        found += [
+            (one, False) for one in instructions_in(self.system[:_READ]) if one.runs or len(self.system) <= _BRIEF
+        ]
         calls = {one.call.key: one.call for one in self.facts}.values()
         # The model's own "run 7 of 15" shows a request in any words.
         texts = [event.text for event in self.events[-6:] if not isinstance(event, Prompt)]
         found += [(one, True) for one in tallied(texts, self.policy.max_waits)]
         return [(one, loose and not any(map(one.names, calls))) for one, loose in found]
 
-    def requests(self, step: StepFacts) -> list[Instruction]:
+    def instructions(self, step: StepFacts) -> list[Instruction]:
         """What the user asked of this call. Nobody asks for reads of a missing file, except in a wait for it."""
         if step.failed and step.call.effect is Effect.LOOKS:
-            return [one for one, _ in self._requests if not one.runs and one.names(step.call)]
-        return [one for one, loose in self._requests if loose or one.names(step.call)]
+            return [one for one, _ in self._instructions if not one.runs and one.names(step.call)]
+        return [one for one, loose in self._instructions if loose or one.names(step.call)]
 
     def permits(self, call: CallFacts) -> bool:
         """Whether a person has allowed the call."""

@@ -12,16 +12,20 @@ from dataclasses import dataclass
 from sys import getsizeof
 
 from cachetools import LRUCache
+from propcache import cached_property
 from xxhash import xxh3_128
 
+from proxy.config.harnesses import TYPED_TASKS
 from proxy.conversation import NOWHERE, Conversation, Event, Prompt, Turn, jsontext
+from proxy.dialects import tools
 from proxy.dialects.protocol import Dialect, Json
 
+LARGE = 1 << 20  # bytes. Work on more takes long enough for other clients to notice.
 _SEGMENT = 16_000  # bytes, at least
 _CAPACITY = 32_000_000  # about what the remembered segments take in memory
 _PER_TEXT = 200  # for the objects around it
-# How the history's first message begins, as most of the others then do.
-_OPENING = rb'"%b"\s*:\s*\[\s*(\{\s*"\w+")'
+_OPENING = rb'"%b"\s*:\s*\[\s*(\{\s*"(\w+)")'  # the history, and its first message's first key
+_CUT = rb'\}\s*(,)\s*(?=\{\s*"(?:%b)")'
 # Put in place of the segments, it shows whether they were the history's, or those of another field with its name.
 _MARK = secrets.token_hex(8)
 
@@ -46,7 +50,7 @@ class ParsedRequest:
     """Its events are shared with other requests, so they must not be changed. May raise on what it cannot read."""
 
     def __init__(self, raw: bytes, dialect: Dialect) -> None:
-        self.dialect = dialect
+        self.dialect, self.size = dialect, len(raw)
         self._spans: list[tuple[memoryview, int]] = []  # each segment's bytes, and the index of its first message
         self._latest: tuple[memoryview | None, list[Json]] = (None, [])  # the segment that was parsed last
         self._rest: Json  # the request without the segments
@@ -55,6 +59,16 @@ class ParsedRequest:
             conversation = dialect.read(self._rest)
         self.conversation = conversation
         self.fields: Json = {key: value for key, value in self._rest.items() if key != dialect.history}
+
+    @cached_property
+    def wants_json(self) -> bool:
+        return self.dialect.wants_json(self.fields)
+
+    @cached_property
+    def typed(self) -> bool:
+        """A program that asks for JSON or for a call could not read a refusal, and might take it for success."""
+        by_task = any(mark in event.text for event in self.conversation.events[:1] for mark in TYPED_TASKS)
+        return by_task or self.wants_json or tools.requires_call(self.fields)
 
     def whole(self) -> Json:
         """With the history, which is parsed again."""
@@ -65,7 +79,9 @@ class ParsedRequest:
         key = self.dialect.history
         if len(raw) < 3 * _SEGMENT or not (found := re.search(_OPENING % key.encode(), raw)):
             return None
-        if not (segments := list(self._split(raw, found.start(1), found[1]))):
+        # Messages mostly begin alike, which tells them from their parts. The items of an input are of many kinds.
+        cuts = re.compile(_CUT % (rb"\w+" if key == "input" else b"role|" + found[2]))
+        if not (segments := list(self._split(raw, found.start(1), cuts))):
             return None
         view, (last, end) = memoryview(raw), segments[-1]
         self._rest = jsontext.loads(b"".join((view[: found.start(1)], f'"{_MARK}",'.encode(), view[end:])))
@@ -77,29 +93,27 @@ class ParsedRequest:
         system = tail.system + "".join(segment.system for segment, _ in segments)
         return None if tail.loose_results else Conversation(events + tail.events, system)
 
-    def _split(self, raw: bytes, start: int, opening: bytes) -> Iterator[tuple[_Segment, int]]:
+    def _split(self, raw: bytes, start: int, cuts: re.Pattern[bytes]) -> Iterator[tuple[_Segment, int]]:
         """Each segment, and where the next begins."""
         view, history = memoryview(raw), xxh3_128(self.dialect.name.encode())
         last, size = _Segment([], "", 0, 0), _SEGMENT
         room = _CAPACITY // 2  # one conversation must not push out all the others
-        while (following := raw.find(opening, start + size)) >= 0:
-            comma, segment, longer = raw.rfind(b",", start, following), _UNREADABLE, history.copy()
-            span = view[start:comma]
-            if comma > 0 and not raw[comma + 1 : following].strip():
-                longer.update(view[start:following])
+        while cut := cuts.search(raw, start + size):
+            span, longer = view[start : cut.start(1)], history.copy()
+            longer.update(view[start : cut.end()])
+            with _lock:
+                known = _segments.get(key := longer.digest())
+            segment = known or self._read_segment(span, last)
+            if (room := room - segment.size) > 0 and not known:
                 with _lock:
-                    known = _segments.get(key := longer.digest())
-                segment = known or self._read_segment(span, last)
-                if (room := room - segment.size) > 0 and not known:
-                    with _lock:
-                        _segments[key] = segment
+                    _segments[key] = segment
             if segment is _UNREADABLE:
-                size = (following - start) * 9 // 8
+                size = len(span) * 9 // 8
                 continue
             self._spans.append((span, last.end))
             # What is unsettled is read again with the next segment, so segments grow for as long as nothing settles.
             size = _SEGMENT if segment.events else 2 * size
-            history, last, start = longer, segment, following
+            history, last, start = longer, segment, cut.end()
             yield segment, start
 
     def _read_segment(self, span: memoryview, last: _Segment) -> _Segment:

@@ -3,9 +3,9 @@
 import heapq
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice, takewhile
 
+from propcache import cached_property
 from xxhash import xxh3_64_hexdigest, xxh3_128
 
 from proxy.config.policy import Policy

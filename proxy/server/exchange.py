@@ -3,11 +3,14 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from proxy.breaker import events
-from proxy.breaker.events import Command, Event
+from proxy.breaker.events import Event
+from proxy.breaker.passthrough import Passthrough
+from proxy.breaker.reply import Reply
+from proxy.server import threads
 from proxy.server.route import Route
-from proxy.server.threads import LARGE
 from proxy.server.upstream import Answer
 
 
@@ -18,21 +21,16 @@ class Exchange:
         self._answer: Answer | None = None
         self._timers: dict[type, asyncio.TimerHandle] = {}
 
-    async def run(self, handle: Callable[[Event], list[Command]], weight: int = 0) -> None:
-        """`weight` is how many bytes any event may have `handle` work through, beside those that it holds."""
-        client, held = self._client, 0
+    async def run(self, reply: Reply | Passthrough) -> None:
+        client, handle = self._client, reply.handle
         try:
             while not client.ended:
                 event = self._pending.popleft() if self._pending else self._answer and await self._answer.next_event()
                 if not event:
                     continue
-                held += len(getattr(event, "data", b""))
-                for command in await asyncio.to_thread(handle, event) if weight + held > LARGE else handle(event):
-                    if isinstance(command, events.Write):
-                        held = 0
-                        await client.write(command.data)
-                    else:
-                        await self._perform(command)
+                backlog = reply.backlog
+                for command in await threads.run(partial(handle, event), backlog) if backlog else handle(event):
+                    await (client.write(command.data) if isinstance(command, events.Write) else self._perform(command))
         finally:
             self._hang_up()
             for timer in self._timers.values():

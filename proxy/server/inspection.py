@@ -3,11 +3,11 @@
 import logging
 
 from proxy.breaker.reply import Reply
-from proxy.breaker.request import Request, is_typed
+from proxy.breaker.request import Request
 from proxy.config import harnesses
 from proxy.conversation.text import digest, one_line
 from proxy.detect import prompts
-from proxy.dialects.parsing import ParsedRequest
+from proxy.dialects.parsing import LARGE, ParsedRequest
 from proxy.dialects.protocol import Json
 from proxy.memory.recall import recall
 from proxy.memory.request import Caller, KeyedRequest
@@ -23,7 +23,7 @@ async def inspect(route: Route, raw: bytes) -> tuple[Reply, Recorder] | None:
     try:
         parsed = await threads.run(lambda: ParsedRequest(raw, route.dialect), len(raw))
         cause = "rule"
-        return await _prepare(route, raw, parsed)
+        return await _prepare(route, parsed)
     except Exception as error:
         route.services.reporter.failed_open(cause, error)
         if isinstance(error, RecursionError):
@@ -34,7 +34,7 @@ async def inspect(route: Route, raw: bytes) -> tuple[Reply, Recorder] | None:
         return None
 
 
-async def _prepare(route: Route, raw: bytes, parsed: ParsedRequest) -> tuple[Reply, Recorder] | None:
+async def _prepare(route: Route, parsed: ParsedRequest) -> tuple[Reply, Recorder] | None:
     fields, conversation = parsed.fields, parsed.conversation
     caller = _caller(route, fields)
     policy, glob = route.settings.policy_for(caller.model, route.profile)
@@ -52,10 +52,10 @@ async def _prepare(route: Route, raw: bytes, parsed: ParsedRequest) -> tuple[Rep
             conversation,
             policy,
             has_tools=bool(fields.get("tools") or fields.get("functions")),
-            typed=is_typed(parsed),
+            typed=parsed.typed,
             previous_response=str(fields.get("previous_response_id") or ""),
         ),
-        len(raw),
+        parsed.size,
     )
     recalled = await recall(memory.store, keyed, side_request=aside)
 
@@ -66,11 +66,11 @@ async def _prepare(route: Route, raw: bytes, parsed: ParsedRequest) -> tuple[Rep
         loud = route.client.header("user-agent").startswith(harnesses.NEEDS_LOUD_HEARTBEAT)
         carried = tracker.link.carried
         request = Request(parsed, tracker.breaker, limits, tuple(carried.recoveries), carried.withheld, aside, loud)
-        if len(raw) > threads.LARGE:
+        if parsed.size > LARGE:
             tracker.work_ahead()
         return Reply(request), Recorder(route, tracker, parsed)
 
-    return await threads.run(prepare, len(raw))
+    return await threads.run(prepare, parsed.size)
 
 
 def _caller(route: Route, fields: Json) -> Caller:

@@ -16,7 +16,7 @@ from proxy.memory import transcript
 from proxy.memory.service import Stop
 from proxy.memory.tracker import LEASE_SECONDS, Tracker
 from proxy.report import incidents
-from proxy.server import threads
+from proxy.server import failure, threads
 from proxy.server.route import Route
 
 # A conversation is listed this long after its request, so that the work is not in the first token's way.
@@ -106,7 +106,7 @@ class Recorder:
         await self._services.reporter.incident(self._route.settings, incident, self._parsed, reply)
 
     def _close(self, reply: Reply) -> None:
-        tracker, services, client = self._tracker, self._services, self._route.client
+        tracker, services = self._tracker, self._services
         usage, held_seconds = reply.close()
         if held_seconds:
             services.metrics.held.observe(held_seconds)
@@ -114,13 +114,8 @@ class Recorder:
             tracker.used(usage.context, usage.generated)
             if reply.request.acts and tracker.breaker.barred:
                 tracker.ended("stopped")
-            elif client.status >= 400:
-                said = (f"the upstream failed with HTTP {client.status}", reply.passthrough.complaint)
-                tracker.ended("failed", failure=": ".join(filter(None, said)))
             else:
-                tracker.ended(
-                    "failed", failure="the reply broke off, or could not be read" if client.ended else "the client left"
-                )
+                tracker.ended("failed", failure=failure.describe(self._route, reply.error))
             services.spawn(tracker.settle())
         # Only now, so that a judge on the upstream itself does not get the model's slot ahead of this request.
         if (judge := tracker.breaker.policy.judge) and tracker.breaker.active and not tracker.aside:

@@ -46,7 +46,7 @@ async def _plain(route: Route) -> None:
     has_body = client.header("transfer-encoding") or int(client.header("content-length") or 0)
     route.body = client.upload() if has_body else await client.body(0) or b""
     async with client.present():
-        await Exchange(route).run(Passthrough(route.dialect).handle)
+        await Exchange(route).run(Passthrough(route.dialect))
 
 
 async def _inspected(route: Route) -> None:
@@ -57,10 +57,9 @@ async def _inspected(route: Route) -> None:
     route.body = body
     async with route.client.present():
         if not (guarded := await inspect(route, body)):
-            return await Exchange(route).run(Passthrough(route.dialect).handle)
+            return await Exchange(route).run(Passthrough(route.dialect))
         reply, recorder = guarded
         route.guarded = reply.request.acts
         exchange = Exchange(route, recorder.record)
         with recorder.in_flight(reply, lambda order: exchange.post(StopOrdered(order))):
-            # A recovery reads and writes the whole history again.
-            return await exchange.run(reply.handle, len(body) if reply.request.breaker.policy.mode == "recover" else 0)
+            return await exchange.run(reply)

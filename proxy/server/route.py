@@ -1,8 +1,10 @@
 """One request's way to its upstream: where it goes, with which headers, and what is reported of the answer."""
 
 import logging
+import re
 from collections.abc import AsyncIterable
 from dataclasses import dataclass
+from urllib.parse import parse_qsl
 
 from proxy.breaker.events import Ask, Event, Headers, HeadReceived, UpstreamFailed
 from proxy.config.settings import Settings
@@ -15,6 +17,7 @@ from proxy.server.services import Services
 _KEYED = (b"authorization", b"x-api-key", b"api-key")
 # Any other header of the client's may hold a key, so it never goes to another host.
 _HARMLESS = (b"accept", b"accept-encoding", b"anthropic-beta", b"anthropic-version", b"content-type", b"user-agent")
+_HEADER_WORD = re.compile(r"(?:[\w-]+=(?=[^=]))?([^\s;,]+)")  # without a cookie's name
 
 
 @dataclass
@@ -41,6 +44,16 @@ class Route:
         body = self.body if ask.body is None else ask.body
         request = self.services.upstream.request(url, self.client.method, target, headers, body)
         return upstream.Answer(url, request, lambda event, began: self._report(ask, url, event, began=began))
+
+    def credentials(self) -> set[str]:
+        """Whatever went upstream with this request and may be a key."""
+        url = upstream.root(self.settings.upstream_for(self.profile))
+        query = self.target.decode("latin-1").partition("?")[2]
+        found = {url.password or url.user or "", *(value for _, value in parse_qsl(query))}
+        for name, value in self.client.headers:
+            words = _HEADER_WORD.findall(value.decode("latin-1")) if name not in (*_HARMLESS, b"host") else []
+            found |= {*words[-1:]} if name in _KEYED else {word for word in words if len(word) >= 8}
+        return {key for key in found if len(key) > 2}
 
     def _bare_path(self) -> bytes:
         """A gateway's prefix means nothing to another server, and like the query it may hold a key."""

@@ -4,9 +4,17 @@ import asyncio
 from collections.abc import Callable
 from typing import TypeVar
 
+from proxy.dialects.parsing import LARGE
+
 T = TypeVar("T")
-LARGE = 1 << 20  # bytes
 
 
 async def run(work: Callable[[], T], size: int) -> T:
-    return await asyncio.to_thread(work) if size > LARGE else work()
+    if size <= LARGE:
+        return work()
+    working = asyncio.get_running_loop().run_in_executor(None, work)
+    try:
+        return await asyncio.shield(working)
+    except asyncio.CancelledError:  # a thread cannot be cancelled, and the caller may go on to use what it changes
+        await asyncio.wait([working])
+        raise

@@ -161,12 +161,15 @@ async def test_openapi_describes_the_routes(watched):
         (422, {"detail": "no such model"}, "HTTP 422: no such model."),
         (500, {"message": "cannot reach postgres://me:hunter2@db"}, "@db."),
         (401, {"error": {"message": "hunter2 is no key of ours"}}, "HTTP 401."),
-        (503, ["busy"], "HTTP 503."),
+        (503, "busy", "HTTP 503: busy."),
+        (502, "<html>hunter2</html>", "HTTP 502."),
+        (200, 'data: {"error": {"message": "out of memory"}}\n\n', "in the middle of its reply: out of memory."),
     ],
 )
 async def test_a_failure_has_the_upstreams_words_but_no_secret(watched, status, body, said):
     async def failing(request):
-        return web.json_response(body, status=status)
+        text = body if isinstance(body, str) else json.dumps(body)
+        return web.Response(text=text, status=status, content_type="text/event-stream")
 
     rig = await watched(lambda asked: failing)
     with pytest.raises(API_ERRORS):
@@ -174,3 +177,28 @@ async def test_a_failure_has_the_upstreams_words_but_no_secret(watched, status, 
     (row,) = await rig.listed()
 
     assert row["failure"].endswith(said) and "hunter2" not in row["failure"]
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        {"headers": {"authorization": "Bearer horse-battery"}},
+        {"headers": {"x-gateway": "horse-battery"}},
+        {"headers": {"cookie": "theme=dark; id=horse-battery"}},
+        {"params": {"code": "horse-battery"}},
+        {},
+    ],
+)
+async def test_a_key_that_the_upstream_quotes_is_not_kept(watched, http, sent):
+    async def failing(request):
+        return web.json_response({"error": "horse-battery is over its budget"}, status=429)
+
+    rig = await watched(lambda asked: failing)
+    if not sent:
+        rig.app.services.settings = rig.app.services.settings.model_copy(
+            update={"upstream": rig.upstream.replace("//", "//me:horse-battery@")}
+        )
+    await http.post(f"{rig.url}/v1/chat/completions", json={"messages": [{"role": "user", "content": "Go."}]}, **sent)
+    (row,) = await rig.listed()
+
+    assert row["failure"].endswith("HTTP 429: [masked] is over its budget.")

@@ -75,7 +75,7 @@ def test_it_agrees_with_one_reading_of_the_whole(api, seed):
 
 def steps(api, count, size):
     messages = [one for n in map(str, range(count)) for one in (*turn(api, "", [n]), result(api, n * size, n))]
-    return json.dumps({dialects.BY_NAME[api].history: messages}).encode()
+    return json.dumps({dialects.BY_NAME[api].history: [{"content": "Go.", "role": "user"}, *messages]}).encode()
 
 
 def test_what_an_earlier_request_had_is_not_read_again(api):
@@ -91,5 +91,5 @@ def test_the_json_of_a_long_history_is_never_in_memory_all_at_once():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 
-    assert len(parsed.conversation.events) == 10_000
+    assert len(parsed.conversation.events) == 10_001
     assert peak < 5 * len(raw)

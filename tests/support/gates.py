@@ -22,4 +22,4 @@ def gate_for(api, body, troubles, limits=None, codec=None, **policy):
 
 
 def through(gate, chunks):
-    return b"".join([*(chunk if gate.passes(chunk) else gate.feed(chunk) for chunk in chunks), gate.end()])
+    return b"".join([*(chunk if gate.try_pass(chunk) else gate.feed(chunk) for chunk in chunks), gate.end()])

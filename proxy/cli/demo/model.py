@@ -5,9 +5,9 @@ import contextlib
 import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 from aiohttp import web
+from propcache import cached_property
 
 from proxy import dialects
 from proxy.cli.demo.wire import WIRES, Completion, Json

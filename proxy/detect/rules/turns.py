@@ -14,7 +14,7 @@ from proxy.conversation import Call, Event, Prompt, Step
 from proxy.conversation.notes import refusal_in
 from proxy.detect import languages
 from proxy.detect.alarm import Alarm, Thresholds
-from proxy.detect.asked import requests_in
+from proxy.detect.asked import instructions_in
 from proxy.detect.facts import masks_of, step_facts
 from proxy.detect.noise import clip, key_of, quiet
 from proxy.detect.pairs import WORD
@@ -89,7 +89,7 @@ def check(run: Progress, thresholds: Thresholds) -> Iterator[Alarm]:
     ):
         return
     task = [said(event, policy).text for event in events[:3] if isinstance(event, Prompt)]
-    most = max([policy.max_repeats, *(one.runs or policy.max_waits for text in task for one in requests_in(text))])
+    most = max([policy.max_repeats, *(one.runs or policy.max_waits for text in task for one in instructions_in(text))])
     rounds, worked = _read(events[-WINDOW - 2 * max(most - 5, 0) - 2 * policy.max_waits :], policy)
     stale = [] if worked else _stale(rounds)
     if not stale or _on_schedule(stale):
