@@ -58,9 +58,8 @@ class Connection(asyncio.Protocol):
         method = "POST" if body else "GET"
         head = f"{method} {path} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {KEY}\r\n"
         head += f"content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n"
-        request = head.encode() + body
         self.reply, self.done = Reply(time.perf_counter()), asyncio.get_running_loop().create_future()
-        self.transport.write(request)
+        self.transport.writelines([head.encode(), body])  # a copy of a huge body would show as a gap
         return self.done
 
     def __enter__(self):
