@@ -140,18 +140,19 @@ class Gate:
             self.finished = False
         return self.choices[index]
 
-    def try_pass(self, chunk: bytes) -> bool:
-        """Takes the chunk, in place of `feed`, if it is one more word that changes nothing. Nearly all are."""
+    def lend_template(self) -> EventTemplate | None:
+        """The chunks that it collects may leave as they are. `take_back` must come before any other use."""
         template = self._template
-        if not template or self.state is not _PASSING or self._framing.pending or self._size > self._most_held:
-            return False
-        fragment, reasoning = template.read(chunk), template.text.reasoning
-        if not fragment or not self.choices[template.text.choice].words.try_defer(fragment, reasoning):
-            return False
-        self.pieces += 1
-        self._size += _PER_PIECE + len(fragment)
-        self._sent.count(fragment, reasoning)
-        return True
+        if not template or self.state is not _PASSING or self._framing.pending:
+            return None
+        words = self.choices[template.text.choice].words
+        template.room = min(words.room(template.text.reasoning), self._most_held - self._size)
+        return template
+
+    def take_back(self, template: EventTemplate) -> None:
+        if (text := template.drain()).fragment:
+            self._judge(text)
+            self._sent.count(text.fragment, text.reasoning)
 
     def feed(self, chunk: bytes) -> bytes:
         if not self.reading:

@@ -22,6 +22,7 @@ from proxy.breaker.silence import Silence
 from proxy.breaker.tokens import Tokens
 from proxy.conversation import Turn
 from proxy.detect.verdict import Verdict
+from proxy.dialects.template import EventTemplate
 
 
 class ReplyState(IntEnum):
@@ -34,14 +35,19 @@ class ReplyState(IntEnum):
     DONE = auto()
 
 
+_READING_FIRST_ANSWER = (ReplyState.JUDGING, ReplyState.OBSERVING)
+
+
 class Reply:
     def __init__(self, request: Request) -> None:
         self.state = ReplyState.ASKING
         self.request = request
+        self.backlog = 0  # how many bytes the next event may have to work through
         self._output = Output(request.dialect.codec(request.fields), loud=request.loud)
         self._ending = Ending(request, self._output)
         self._passthrough = Passthrough(request.dialect)
         self._gate = self._new_gate()
+        self._template: EventTemplate | None = None  # while plain words go round the gate
         self._recovery: Recovery  # once the first answer is refused
         self._silence: Silence | None = None
         self._may_be_error = False  # whether frames that say nothing are kept back, so that a stop can have a status
@@ -49,30 +55,37 @@ class Reply:
         self._recorded: events.RecordUsage | None = None
 
     @property
-    def backlog(self) -> int:
-        """How many bytes the next event may have to work through."""
-        return self._gate.unparsed + self.request.recovery_size
-
-    @property
     def error(self) -> bytes:
         """The upstream's, if it sent one."""
         return self._passthrough.error or self._gate.error
 
     def handle(self, event: Event) -> list[Command]:
+        if self._template and type(event) is events.DataReceived and self._template.collect(event.data):
+            return [events.Write(event.data)]
         commands = self._output.commands
         try:
+            self._catch_up()
             if transition := _TRANSITIONS.get((self.state, type(event))):
                 self.state = transition(self, event)
+            if self.state in _READING_FIRST_ANSWER:
+                self._template = self._gate.lend_template()
         except Exception as error:
             self.state = self._fail_open(event, error)
+        self.backlog = self._gate.unparsed + self.request.recovery_size
         found = commands.copy()
         commands.clear()
         return found
 
     def close(self) -> tuple[events.RecordUsage, float]:
         """However the reply ended: what it cost, and for how many seconds it was held."""
+        self._catch_up()
         self._output.release()
         return self._tokens.count(self._gate), self._output.held_seconds
+
+    def _catch_up(self) -> None:
+        template, self._template = self._template, None
+        if template:
+            self._gate.take_back(template)
 
     def _do(self, *commands: Command) -> None:
         self._output.commands += commands
@@ -133,8 +146,7 @@ class Reply:
 
     def _observe(self, event: events.DataReceived | events.UpstreamEnded) -> ReplyState:
         gate = self._gate
-        if not gate.try_pass(event.data):
-            gate.feed(event.data)
+        gate.feed(event.data)
         if isinstance(event, events.UpstreamEnded):
             gate.end()
         if gate.finished or gate.state is GateState.CUT:
@@ -146,9 +158,6 @@ class Reply:
 
     def _judge(self, event: events.DataReceived) -> ReplyState:
         gate, output = self._gate, self._output
-        if gate.try_pass(event.data):
-            output.commands.append(events.Write(event.data))
-            return self.state
         output.add(gate.feed(event.data))
         if gate.state is GateState.PASSING:
             if gate.finished:

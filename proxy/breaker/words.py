@@ -1,5 +1,6 @@
 """The text and reasoning of one choice, which may run away, or hold a call that is written as markup."""
 
+import math
 from collections.abc import Iterable
 
 from propcache import cached_property
@@ -41,13 +42,11 @@ class Words:
     def _wary(self) -> bool:
         return self._veto is not None or self._breaker.wary
 
-    def try_defer(self, fragment: str, reasoning: bool) -> bool:
-        """Takes the fragment if nothing can come of it yet."""
-        watcher = self._watchers[reasoning]
-        if (not reasoning and (self._scanner or "<" in fragment)) or (watcher and not watcher.try_defer(fragment)):
-            return False
-        self._fragments[reasoning].append(fragment)
-        return True
+    def room(self, reasoning: bool) -> float:
+        """How many more bytes, none of them `<`, can bring no verdict and hold nothing back."""
+        if self._scanner and not reasoning:
+            return 0
+        return watcher.room if (watcher := self._watchers[reasoning]) else math.inf
 
     def feed(self, text: Text) -> Verdict | None:
         fragment = text.fragment

@@ -64,20 +64,14 @@ class Watcher:
         self._verdict: Verdict | None = None
         self._offset = 0  # of what is pending
         self._next = 0  # where the next block to be read begins
-        self._room = TALK - 1.0  # fewer bytes than this cannot run the debt up to 1
-
-    def try_defer(self, fragment: str) -> bool:
-        """Takes the fragment if no verdict can come of it. So blocks are read in batches, and a short reply never."""
-        pending = self._pending + fragment
-        if len(pending) * (1 if pending.isascii() else 4) >= self._room and len(pending) >= BLOCK:
-            return False
-        self._pending = pending
-        return True
+        self.room = TALK - 1.0  # fewer further bytes than this cannot run the debt up to 1
 
     def feed(self, fragment: str) -> Verdict | None:
-        if self.try_defer(fragment):
+        """Blocks are read only once they could bring a verdict: in batches, and in a short reply never."""
+        pending = self._pending = self._pending + fragment
+        self.room -= _size(fragment)
+        if self.room > 0 or len(pending) < BLOCK:
             return self._verdict
-        pending = self._pending + fragment
         scan = self._scan = self._scan or _Scan(self._kind)
         whole = len(pending) - len(pending) % BLOCK
         self._pending = pending[whole:]
@@ -95,7 +89,7 @@ class Watcher:
             elif self._next > SAMPLED and scan.end % SAMPLE == 0 and not scan.suspect:
                 self._next += self._next // (SKIPPED * BLOCK) * BLOCK
         self._offset += whole
-        self._room = (1 - scan.debt) * TALK - 1
+        self.room = (1 - scan.debt) * TALK - 1 - _size(self._pending)
         return self._verdict
 
     def _excused(self, scan: "_Scan") -> bool:
@@ -176,7 +170,7 @@ class _Scan:
         self.period = self.exact.period(block, search)
         self.templated = bool(self.template.period("0".join(parts[::2]), search)) and self.template.matched > 2 * BLOCK
         paid = 0 if self.period else new * NEW_WORD[self.kind] + (3 * new_pairs > len(said) + 8) * NEW_PHRASING
-        size = len(block.encode(errors="replace"))
+        size = _size(block)
         if paid < self.debt + size / TALK:
             self.debt = min(self.debt + size / self.patience(text, words, steps, new_numbers > 0) - paid, 1)
             self.size += size
@@ -231,6 +225,11 @@ class _Scan:
         if content or not (sentences and self.templated):  # numbered records that differ are a table in prose
             return ENDLESS
         return TALK if thinking else LONG
+
+
+def _size(text: str) -> int:
+    """In UTF-8. Beyond `TALK` it does not matter."""
+    return len(text[:TALK].encode(errors="replace"))
 
 
 def _unescape(text: str) -> str:

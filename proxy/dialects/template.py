@@ -1,6 +1,6 @@
-"""Nearly every event of a stream is the one before with another word in it. Only that word needs parsing."""
+"""Nearly every event of a stream is the last one with another word in it. Such words are collected, and read later."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import orjson
 
@@ -14,6 +14,8 @@ class EventTemplate:
     before: bytes
     after: bytes
     text: Text
+    room: float = 0  # how many bytes of words it may still collect
+    _words: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, frame: Frame) -> "EventTemplate | None":
@@ -24,12 +26,21 @@ class EventTemplate:
         around = frame.raw.split(b'"%b"' % text.fragment.encode())
         return cls(around[0] + b'"', b'"' + around[1], text) if len(around) == 2 else None
 
-    def read(self, chunk: bytes) -> str:
-        """The text, if `chunk` is just this event with another string in it."""
+    def collect(self, chunk: bytes) -> bool:
+        """False, and nothing is kept, unless `chunk` is just this event with another string in it."""
         if not (chunk.startswith(self.before) and chunk.endswith(self.after)):
-            return ""
+            return False
+        quoted = chunk[len(self.before) - 1 : len(chunk) - len(self.after) + 1]
         try:
-            text: str = orjson.loads(chunk[len(self.before) - 1 : len(chunk) - len(self.after) + 1])
+            word = orjson.loads(quoted)
         except orjson.JSONDecodeError:
-            return ""
-        return text
+            return False
+        if "<" in word or len(quoted) - 2 >= self.room:  # `<` may open a call, which has to be held
+            return False
+        self.room -= len(quoted) - 2
+        self._words.append(word)
+        return True
+
+    def drain(self) -> Text:
+        words, self._words = self._words, []
+        return replace(self.text, fragment="".join(words), item=None)

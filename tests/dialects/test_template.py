@@ -1,6 +1,7 @@
 """An event that is read without parsing must mean what parsing would say."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -19,16 +20,33 @@ def frame(raw):
     return reply.read(raw)
 
 
+def template(room=100):
+    return replace(EventTemplate.of(frame(event("first"))), room=room)
+
+
 @pytest.mark.parametrize("text", [" word", "caf\xe9", "}]}", 'a "b"\n'])
-def test_another_word_is_read_alike(text):
-    assert EventTemplate.of(frame(event("first"))).read(event(text)) == frame(event(text)).pieces[0].fragment
+def test_other_words_are_read_alike(text):
+    words = template()
+
+    assert words.collect(event(text)) and words.collect(event(text))
+    assert [words.drain()] == frame(event(text * 2)).pieces
 
 
 @pytest.mark.parametrize(
-    "chunk", [event("a", ',"tool_calls":[],"x":"b"'), event("a") + event("b"), event(""), event("a")[:-1]]
+    "chunk",
+    [
+        event("a", ',"tool_calls":[],"x":"b"'),
+        event("a") + event("b"),
+        event("a")[:-1],
+        event("<"),
+        event("x").replace(b"x", b"\\u003c"),
+        event("\xe9" * 50),
+    ],
 )
 def test_anything_else_is_left_to_the_parser(chunk):
-    assert EventTemplate.of(frame(event("first"))).read(chunk) == ""
+    words = template()
+
+    assert not words.collect(chunk) and not words.drain().fragment
 
 
 @pytest.mark.parametrize("text", ["m", "content"])

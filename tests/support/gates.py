@@ -22,4 +22,10 @@ def gate_for(api, body, troubles, limits=None, codec=None, **policy):
 
 
 def through(gate, chunks):
-    return b"".join([*(chunk if gate.try_pass(chunk) else gate.feed(chunk) for chunk in chunks), gate.end()])
+    def one(chunk):
+        if (template := gate.lend_template()) and template.collect(chunk):
+            gate.take_back(template)
+            return chunk
+        return gate.feed(chunk)
+
+    return b"".join([*map(one, chunks), gate.end()])
