@@ -43,39 +43,45 @@ def _text(step: int, size: int = _RESULT) -> str:
     return _source()[at : at + size]
 
 
+def _result(task: str, step: int, size: int = _RESULT) -> str:
+    """It names its task, or the proxy would know it from another conversation and not read it again."""
+    return f"# {task}\n{_text(step, size)}"
+
+
 def _turn(steps: list[tuple[dict, object]], **fields: str) -> list[dict]:
     said = {"role": "assistant", "content": None, "tool_calls": [call for call, _ in steps]} | fields
     return [said, *({"role": "tool", "tool_call_id": call["id"], "content": result} for call, result in steps)]
 
 
 def _plain(task: str, turn: int) -> list[dict]:
-    return _turn([(_call(task, turn), _text(turn))])
+    return _turn([(_call(task, turn), _result(task, turn))])
 
 
 def _notes(task: str, turn: int) -> list[dict]:
     """By turns an edit, and a test that fails as before with a user's note in new words after it."""
     if turn % 2 == 0:
-        return _turn([(_call(task, turn, "edit", path=f"src/part{turn // 8}.py", new=_text(turn, 1400)), "Edited.")])
+        edit = _call(task, turn, "edit", path=f"src/part{turn // 8}.py", new=_result(task, turn, 1400))
+        return _turn([(edit, "Edited.")])
     note = {"role": "user", "content": "Note:" + "".join(tokens()[turn * 6 % 19_000 :][:12])}
-    return [*_turn([(_call(task, turn, "bash", command="pytest"), f"{_text(0, 1000)}\n1 failed")]), note]
+    return [*_turn([(_call(task, turn, "bash", command="pytest"), f"{_result(task, 0, 1000)}\n1 failed")]), note]
 
 
 def _parallel(task: str, turn: int) -> list[dict]:
-    return _turn([(_call(task, step), _text(step)) for step in range(24 * turn, 24 * turn + 24)])
+    return _turn([(_call(task, step), _result(task, step)) for step in range(24 * turn, 24 * turn + 24)])
 
 
 def _images(task: str, turn: int) -> list[dict]:
-    url = "data:image/png;base64," + base64.b64encode(random.Random(turn).randbytes(150_000)).decode()
+    url = "data:image/png;base64," + base64.b64encode(random.Random(f"{task} {turn}").randbytes(150_000)).decode()
     return _turn([(_call(task, turn), [{"type": "image_url", "image_url": {"url": url}}])])
 
 
 def _reasoning(task: str, turn: int) -> list[dict]:
     thoughts = "".join(tokens()[turn * 700 % 18_000 :][:2000])
-    return _turn([(_call(task, turn), _text(turn, 600))], reasoning_content=thoughts)
+    return _turn([(_call(task, turn), _result(task, turn, 600))], reasoning_content=thoughts)
 
 
 def _cjk(task: str, turn: int) -> list[dict]:
-    pick = random.Random(turn)
+    pick = random.Random(f"{task} {turn}")
     lines = ("".join(chr(0x4E00 + pick.randrange(2500)) for _ in range(40)) for _ in range(25))
     return _turn([(_call(task, turn), "\u3002\n".join(lines))])
 
@@ -85,7 +91,7 @@ def _json(task: str, turn: int) -> list[dict]:
     if turn:
         return _plain(task, turn)
     rows = [{"id": row, "text": _text(row, 80)} for row in range(5500)]
-    return _turn([(_call(task, turn), orjson.dumps({"rows": rows}).decode())])
+    return _turn([(_call(task, turn), orjson.dumps({"task": task, "rows": rows}).decode())])
 
 
 def _tiny(task: str, turn: int) -> list[dict]:
