@@ -3,7 +3,8 @@
     python -m bench.scan [MEGABYTES]
 
 The seven harnesses get equal shares. Results are real source code, mostly short and now and then 50 KB. One session in
-twenty ends in a loop, and the largest, Claude Code's, is a tenth of the whole.
+twenty ends in a loop, and the largest, Claude Code's, is a tenth of the whole. At full size it is rightly past the
+cap on calls, which is no loop.
 """
 
 import json
@@ -75,7 +76,7 @@ def main() -> None:
         seconds, cpu = time.monotonic() - started, os.times().children_user + os.times().children_system
         output.seek(0)
         sessions = [json.loads(line) for line in output]
-    found = {session["id"] for session in sessions if session["rule"]}
+    found = {session["id"] for session in sessions if session["rule"] not in (None, "call_cap")}
     print(f"{size / 1e6:,.0f} MB, {len(sessions):,} sessions, {sum(each['steps'] for each in sessions):,} steps")
     print(f"{seconds:.1f} s, of CPU {cpu:.1f} s; at most {peak / 1e6:.0f} MB in all processes")
     print(f"loops found: {len(found & looping)} of {len(looping)}; other sessions flagged: {len(found - looping)}")
