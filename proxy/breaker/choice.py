@@ -47,6 +47,7 @@ class Choice:
         self.verdict: Verdict | None = None  # the first, unless a later one cut the reply
         self.cut = False  # whether the rest of the reply is unwanted
         self.finished = False
+        self.size = 0  # all that the model wrote, in UTF-8, whose bytes follow tokens across scripts
         self._veto = veto
         self._judging = True
         self._may_cut = may_cut
@@ -66,17 +67,13 @@ class Choice:
     def has_free_call(self) -> bool:
         return any(call.number not in self.held and call.number not in self.dropped for call in self._recent)
 
-    @property
-    def size(self) -> int:
-        """In UTF-8, whose bytes follow tokens across scripts better than characters do."""
-        called = (text for call in self.calls() for text in (call.name, call.arguments))
-        return sum(map(_encoded_size, (self.words.text, self.words.reasoning, *called)))
-
     def feed(self, piece: Piece) -> None:
         if type(piece) is Text:
+            self.size += _encoded_size(piece.fragment)
             if self._judging and not self.cut:
                 self._feed_text(piece)
         elif type(piece) is CallPart:
+            self.size += _encoded_size(piece.name + piece.arguments)
             self.finished = False  # some servers give a finish reason with every call
             if self._judging:
                 self._feed_call(piece)

@@ -50,6 +50,7 @@ _TRANSITIONS = {
 _PASSING = GateState.PASSING
 
 _MOST_CHOICES = 256
+_MOST_COLLECTED = 4096  # bytes. Until they are read, words take many times their size.
 _PER_PIECE = 64  # about what it costs to keep a fragment, beside its characters
 # Stands for the data of a held frame. Parsed, that takes several times the memory of its bytes.
 _SHELVED: Json = {}
@@ -146,8 +147,8 @@ class Gate:
         if not template or self.state is not _PASSING or self._framing.pending:
             return None
         words = self.choices[template.text.choice].words
-        template.room = min(words.room(template.text.reasoning), self._most_held - self._size)
-        return template
+        template.room = min(words.room(template.text.reasoning), self._most_held - self._size, _MOST_COLLECTED)
+        return template if template.room > 0 else None
 
     def take_back(self, template: EventTemplate) -> None:
         if (text := template.drain()).fragment:

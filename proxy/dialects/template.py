@@ -14,7 +14,7 @@ class EventTemplate:
     before: bytes
     after: bytes
     text: Text
-    room: float = 0  # how many bytes of words it may still collect
+    room: float = 0  # how many bytes of words, with their quotes, it may still collect
     _words: list[str] = field(default_factory=list)
 
     @classmethod
@@ -35,9 +35,9 @@ class EventTemplate:
             word = orjson.loads(quoted)
         except orjson.JSONDecodeError:
             return False
-        if "<" in word or len(quoted) - 2 >= self.room:  # `<` may open a call, which has to be held
+        if "<" in word or len(quoted) >= self.room:  # `<` may open a call, which has to be held
             return False
-        self.room -= len(quoted) - 2
+        self.room -= len(quoted)
         self._words.append(word)
         return True
 

@@ -1,6 +1,7 @@
 """The reply's state machine, as transcripts."""
 
 import itertools
+import json
 
 import pytest
 
@@ -127,6 +128,17 @@ def test_tokens_are_estimated_where_the_server_gives_no_count(api):
     transcript.send(*map(events.DataReceived, streams.before(frames, b"END")))
 
     assert 95 <= transcript.reply.close()[0].generated <= 105
+
+
+@pytest.mark.parametrize("mode", ["refuse", "observe"])
+def test_the_estimate_counts_a_written_call_that_is_refused(mode):
+    written = f"<tool_call>{json.dumps({'name': CAT[0], 'arguments': CAT[1]})}</tool_call>"
+    transcript = Transcript("chat", request("chat"), mode=mode)
+    transcript.head()
+    frames = streams.events("chat", Completion(f"{written} END"))
+    transcript.send(*map(events.DataReceived, streams.before(frames, b"END")))
+
+    assert transcript.reply.close()[0].generated == len(written) // 4
 
 
 def test_a_heartbeat_needs_a_sign_of_life_from_the_upstream():

@@ -7,6 +7,8 @@ import pytest
 
 from proxy.dialects import CHAT
 from proxy.dialects.template import EventTemplate
+from tests.support.gates import gate_for
+from tests.support.streams import request
 
 
 def event(text, more=""):
@@ -47,6 +49,15 @@ def test_anything_else_is_left_to_the_parser(chunk):
     words = template()
 
     assert not words.collect(chunk) and not words.drain().fragment
+
+
+@pytest.mark.parametrize("text", ["", " the"])
+def test_only_so_many_words_wait_to_be_read(text):
+    gate = gate_for("chat", request("chat", 0), [], runaway=False)
+    gate.feed(event("first"))
+    words = gate.lend_template()
+
+    assert 100 < sum(words.collect(event(text)) for _ in range(5000)) < 2500
 
 
 @pytest.mark.parametrize("text", ["m", "content"])
