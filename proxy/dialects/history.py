@@ -87,8 +87,9 @@ def rewritten(node: Any, change: Callable[[str], str]) -> Any:
     if isinstance(node, dict):
         copy = {key: rewritten(inner, change) if key in _PROSE else inner for key, inner in node.items()}
         # Ollama puts the plain reasoning here too, and reads only this. From any other server it is opaque.
-        if node.get("encrypted_content") == text_of(node.get("summary")) != "":
-            copy["encrypted_content"] = text_of(copy["summary"])
+        match node:
+            case {"encrypted_content": str(plain), "summary": [{"text": text}]} if text == plain:
+                copy["encrypted_content"] = copy["summary"][0]["text"]
         return copy
     return node
 

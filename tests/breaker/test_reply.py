@@ -10,6 +10,7 @@ from proxy.breaker.gate import Gate
 from proxy.breaker.reply import ReplyState
 from proxy.cli.demo.wire import Completion
 from proxy.detect.verdict import Verdict
+from proxy.dialects.framing import typed_event
 from tests.support import streams
 from tests.support.rig import CAT, LS
 from tests.support.streams import ENDINGS, request
@@ -53,6 +54,18 @@ def test_a_refusal_frees_the_model_then_is_recorded_and_then_ends(api):
         "End",
     ]
     assert transcript.reply.state is ReplyState.DONE
+
+
+@pytest.mark.parametrize("response", [[], None, "", 0, ["x"]])
+def test_a_refusal_is_ended_though_the_servers_last_event_holds_no_response(response):
+    transcript = Transcript("responses", request("responses"))
+    *frames, _ = streams.events("responses", Completion(calls=[CAT]))
+    last = typed_event({"type": "response.completed", "response": response})
+    transcript.head()
+    transcript.send(*map(events.DataReceived, [*frames, last]), events.UpstreamEnded())
+
+    assert b"Stopped (repeat)" in transcript.written
+    assert transcript.written.count(b"event: response.completed") == 1
 
 
 def test_observing_records_the_loop_and_changes_no_byte(api):

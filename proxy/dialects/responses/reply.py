@@ -168,7 +168,7 @@ class ResponsesStream(Codec):
         if not edit:
             return self._pass(frame, data, edit)
         if kind in _ENDINGS:
-            self._ending, self._final = kind, data["response"]
+            self._ending, self._final = kind, data["response"] | {}  # raises here, not at the end, if it is no object
         if kind is None or kind in _ENDINGS or (kind in _OPENINGS and again):
             return b""
         if "response" in data:
