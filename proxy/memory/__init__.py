@@ -13,4 +13,6 @@ a second conversation.
     service                    what all requests share: the list of conversations, orders, replies in flight
     released                   reads what version 0.1.0 left in Redis
     store, shared, kept        bytes by key: in this process, in Redis, and, for orders, on disk
+    opening                    chooses among those stores
+    connection, database       the connection to Redis, and a SQLite file in the state folder
 """

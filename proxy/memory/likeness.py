@@ -40,5 +40,7 @@ def _changed_history(request: KeyedRequest, last: Turn, link: Link) -> int:
     same_results = sum(ours == theirs for ours, theirs in pairs)
     if shape.opening:
         same_task = shape.opening in (link.shape.opening, link.beginning.opening)
+        if not (same_task or request.caller.session) and request.last_at >= link.shape.length:
+            return 0  # no window has slid, so this is another task that took the same steps
         return _SAME_TASK * same_task + same_results + bool(request.caller.session and pairs)
     return same_results + bool(request.caller.session or last.steps)  # a window has left the task behind

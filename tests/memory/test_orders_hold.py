@@ -72,6 +72,20 @@ async def test_a_stop_outlives_the_proxy_and_reaches_no_other(watched, api, scri
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
 
 
+@pytest.mark.parametrize("script", [reading, counting(reading)], ids=["random ids", "counted ids"])
+async def test_after_a_restart_a_stop_spares_another_task_with_the_same_steps(watched, api, script):
+    before = await watched(script)
+    stopped, other = before.agent(api, prompt="Translate notes.txt"), before.agent(api, prompt="Review notes.txt")
+    await stopped.work(files, limit=3)
+    (listed,) = await before.listed()
+    await other.work(files, limit=3)
+    await before.api.post(f"conversations/{listed['id']}/stop")
+    stopped.client = other.client = (await watched(script)).agent(api).client
+
+    assert await other.work(files, limit=2) is None
+    assert "Stopped (operator)" in (await stopped.ask()).text
+
+
 async def test_an_allow_outlives_the_proxy_many_steps_later(watched):
     before = await watched()
     agent = before.agent(headers={"x-session-id": "job"})
